@@ -16,7 +16,7 @@ from scipy.special import expit
 
 from benchmarks.measure import memory_mib
 from latentscore import MNLFA
-from latentscore.engine.distributed import ClusterRunner
+from latentscore.engine.backends.distributed import ClusterRunner
 from latentscore.engine.estep import e_step
 
 N_ITEMS = 24

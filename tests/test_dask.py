@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 
 from latentscore import MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL, score
-from latentscore.engine.progress import Progress
 from latentscore.exceptions import DataWarning, InputError
+from latentscore.fit.progress import Progress
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")

@@ -25,7 +25,7 @@ steps <- function(m) m$xsi$xsi / rep(slopes(m), each = m$maxK - 1)
 """
 
 
-def blocks(language):
+def chunks(language):
     return "\n".join(re.findall(rf"```{language}\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL))
 
 
@@ -78,7 +78,7 @@ def claims(fits):
 
 def main():
     fits = {}
-    exec(blocks("python"), fits)
+    exec(chunks("python"), fits)
     stated = claims(fits)
     with tempfile.TemporaryDirectory() as folder:
         for name in TABLES:
@@ -86,7 +86,7 @@ def main():
         script = [
             R_START,
             *(f"{name} <- read.csv('{name}.csv')" for name in TABLES),
-            blocks("r"),
+            chunks("r"),
             "found <- list(" + ",\n".join(stated) + ")",
             "jsonlite::write_json(found, 'found.json', digits = NA)",
         ]

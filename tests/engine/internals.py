@@ -5,9 +5,9 @@ import numpy as np
 from latentscore.engine.estep import adequate_sums
 from latentscore.engine.kernels.arrays import GRADIENT
 from latentscore.engine.layout import Layout
-from latentscore.inference.calibration import calibration_of
 from latentscore.inference.covariance import curvature_at
 from latentscore.model.rescaling import to_raw_columns
+from latentscore.results.calibration import calibration_of
 
 
 def derivatives(estimator, robust=False):

@@ -9,7 +9,7 @@ from models.cases import quiet_fit, ratings, survey, two_classes
 from numpy.testing import assert_array_equal
 
 from latentscore import MNLFA, MixedPCM, MultidimPCM, TwoPL
-from latentscore.engine import progress
+from latentscore.fit import progress
 
 # Each is large enough to be cut into several blocks.
 JOBS = {

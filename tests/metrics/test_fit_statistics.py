@@ -13,10 +13,10 @@ from scipy import stats
 from latentscore import MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL, metrics, simulate
 from latentscore.exceptions import InputError
 from latentscore.inference import grid, quadrature, runs
-from latentscore.inference.calibration import calibration_of
 from latentscore.metrics import posteriors
 from latentscore.metrics.margins import Margins
 from latentscore.metrics.respondents import Respondents
+from latentscore.results.calibration import calibration_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentscore.exceptions.LatentScoreWarning")
 
@@ -247,7 +247,7 @@ def test_weights_blocks_and_empty_rows(function, monkeypatch):
     counts = np.random.default_rng(0).integers(0, 4, 300)
     rows = np.repeat(np.arange(300), counts)
     expected = function(model, *(t.iloc[rows].reset_index(drop=True) for t in (X, covariates)))
-    monkeypatch.setattr(quadrature, "NUMBERS_PER_BLOCK", 5000)
+    monkeypatch.setattr(quadrature, "NUMBERS_PER_CHUNK", 5000)
     padded = (table.reindex(range(302)) for table in (X, covariates))
     assert_allclose(function(model, *padded, sample_weight=[*counts, 1, 1]), expected, atol=1e-5)
 

@@ -1,13 +1,13 @@
 """Reading user input: answers become small integer codes, and covariates a design matrix."""
 
-from latentscore.data.design import Design, Term
-from latentscore.data.items import ItemCoding
+from latentscore.data.formula.design import Design, Term
+from latentscore.data.items.coding import ItemCoding
 from latentscore.data.learn import learn_schema, read, read_answers
-from latentscore.data.long import to_wide
 from latentscore.data.options import ReadOptions
 from latentscore.data.partition import Sample
 from latentscore.data.schema import Schema
-from latentscore.data.table import Table, as_table
+from latentscore.data.tables.long import to_wide
+from latentscore.data.tables.table import Table, as_table
 
 __all__ = [
     "Design",

@@ -4,17 +4,17 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from latentscore.data.cells import key_of
 from latentscore.data.checks import check_choice
-from latentscore.data.covariates import Covariate
-from latentscore.data.design import Design, Recipe
-from latentscore.data.expressions import LEARNED, NAME, Node, parse_expression
-from latentscore.data.items import ItemCoding, cannot_reverse
+from latentscore.data.formula.covariates import Covariate
+from latentscore.data.formula.design import Design, Recipe
+from latentscore.data.formula.expressions import LEARNED, NAME, Node, parse_expression
+from latentscore.data.formula.transforms import width
+from latentscore.data.items.coding import ItemCoding, cannot_reverse
 from latentscore.data.limits import MAX_ITEMS, MAX_LEVELS, check_limit
 from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.options import as_list, as_scale, known_names, missing_codes, rating_scale
-from latentscore.data.table import plain_name
-from latentscore.data.transforms import width
+from latentscore.data.tables.cells import key_of
+from latentscore.data.tables.table import plain_name
 from latentscore.exceptions import InputError
 
 _PART = re.compile(r"(?:`[^`]*`|\[[^\]]*\]|[^:])+")

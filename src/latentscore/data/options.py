@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentscore.data.cells import ENOUGH_VALUES, Key, Label, key_of, label_of
 from latentscore.data.checks import check_choice
 from latentscore.data.limits import MAX_CATEGORIES, check_limit
 from latentscore.data.messages import listed, shown, unknown_name
+from latentscore.data.tables.cells import ENOUGH_VALUES, Key, Label, key_of, label_of
 from latentscore.exceptions import InputError
 
 ITEM_KINDS = ("ordinal", "normal", "count")

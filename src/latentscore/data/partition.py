@@ -1,18 +1,19 @@
 """One table on its way to coded arrays; every column is converted once."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from latentscore.data.answers import Answers, Codebook, Coded
-from latentscore.data.cells import Key
-from latentscore.data.covariates import Sources
-from latentscore.data.design import Design
-from latentscore.data.items import NO_ANSWER, ItemCoding
-from latentscore.data.table import Table
+from latentscore.data.formula.covariates import Sources
+from latentscore.data.formula.design import Design
+from latentscore.data.items.answers import Answers, Codebook, Coded
+from latentscore.data.items.coding import NO_ANSWER, ItemCoding
+from latentscore.data.tables.cells import Key
+from latentscore.data.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,3 +107,7 @@ class Partition:
             None if table.clusters is None else table.clusters.copy(),
             valid,
         )
+
+
+Ask = Callable[[Callable[[Partition], Any]], list[Any]]
+"""Applies a function to every partition, and lists the results."""

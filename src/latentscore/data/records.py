@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from latentscore.data.cells import Label
 from latentscore.data.messages import listed, shown
+from latentscore.data.tables.cells import Label
 from latentscore.exceptions import InputError
 
 

@@ -4,15 +4,15 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from latentscore.data.cells import key_of
-from latentscore.data.covariates import Usage
-from latentscore.data.expressions import Node
-from latentscore.data.formula import parse_formula
-from latentscore.data.items import ItemCoding, cannot_reverse
+from latentscore.data.formula.covariates import Usage
+from latentscore.data.formula.expressions import Node
+from latentscore.data.formula.grammar import parse_formula
+from latentscore.data.items.coding import ItemCoding, cannot_reverse
 from latentscore.data.limits import MAX_ITEMS, check_limit
 from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.options import ReadOptions, known_names, missing_codes
-from latentscore.data.table import Table
+from latentscore.data.tables.cells import key_of
+from latentscore.data.tables.table import Table
 from latentscore.exceptions import DataWarning, InputError, warn
 
 # What pandas and polars call the row numbers that to_csv and write.csv save.

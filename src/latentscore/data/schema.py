@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentscore.data.answers import Codebook
 from latentscore.data.declared import declare_design, declare_items
-from latentscore.data.design import Design
-from latentscore.data.items import NO_ANSWER, ItemCoding
+from latentscore.data.formula.design import Design
+from latentscore.data.items.answers import Codebook
+from latentscore.data.items.coding import NO_ANSWER, ItemCoding
 from latentscore.data.messages import listed
 from latentscore.data.partition import Partition, Sample
 from latentscore.data.storage import fields_from_dict, fields_to_dict
-from latentscore.data.table import Table
+from latentscore.data.tables.table import Table
 from latentscore.exceptions import InputError
 
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from latentscore.data.cells import Key, key_of, sort_key
-from latentscore.data.covariates import Covariate
-from latentscore.data.design import Design, Recipe
-from latentscore.data.expressions import LEARNED, Node, parse_expression
-from latentscore.data.items import NO_NEXT_CODES, ItemCoding
+from latentscore.data.formula.covariates import Covariate
+from latentscore.data.formula.design import Design, Recipe
+from latentscore.data.formula.expressions import LEARNED, Node, parse_expression
+from latentscore.data.formula.transforms import State, state_size, width
+from latentscore.data.items.coding import NO_NEXT_CODES, ItemCoding
 from latentscore.data.limits import MAX_DESIGN_COLUMNS, MAX_FORMULA_LENGTH, MAX_ITEMS, MAX_LEVELS
 from latentscore.data.messages import shown
 from latentscore.data.options import ITEM_KINDS, MISSING_COVARIATES, as_scale, rating_scale
@@ -25,7 +25,7 @@ from latentscore.data.records import (
     read_text,
     require,
 )
-from latentscore.data.transforms import State, state_size, width
+from latentscore.data.tables.cells import Key, key_of, sort_key
 from latentscore.exceptions import InputError, ModelFileError
 
 Names = tuple[Any, ...]

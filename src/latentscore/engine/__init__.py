@@ -1,1 +1,1 @@
-"""Quadrature and optimisation for any model. Arrays in, sums out."""
+"""Quadrature for any model. Arrays in, sums out."""

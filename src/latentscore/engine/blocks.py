@@ -18,7 +18,7 @@ _SHORTEST_RUN = 100  # rows, to be worth interpolating
 _MOST_ITEMS_WITH_REPEATS = 10  # with more free items, few people give the same answers
 
 
-class Sharing(NamedTuple):
+class AnswerKeys(NamedTuple):
     """Keys for the answers, whose sums tell which people can share work.
 
     If `worth_merging`, equal sums mean the same posterior; otherwise, the same items answered.
@@ -33,7 +33,7 @@ class Sharing(NamedTuple):
     n_dimensions: int
 
     @classmethod
-    def of(cls, model: Model) -> "Sharing":
+    def of(cls, model: Model) -> "AnswerKeys":
         table, n_items = model.table, len(model.items)
         loadings: list[tuple[float, ...] | None] = [()] * n_items
         for number in np.flatnonzero(table.kind == int(Kind.LOADING)).tolist():
@@ -103,7 +103,7 @@ class Block:
     positions: np.ndarray  # of the rows, in their sample
     clusters: np.ndarray | None
     answer_counts: np.ndarray
-    sharing: Sharing
+    answer_keys: AnswerKeys
 
     @property
     def n_cells(self) -> int:
@@ -121,8 +121,8 @@ class Block:
     @cached_property
     def seeds(self) -> np.ndarray:
         """A random number for each cell that depends on nothing but its own answers."""
-        answers = self.sharing.first_answer + self.rows.codes[self.rows.cell_start[:-1]]
-        return scramble(self.sharing.seeds[answers].sum(axis=1))
+        answers = self.answer_keys.first_answer + self.rows.codes[self.rows.cell_start[:-1]]
+        return scramble(self.answer_keys.seeds[answers].sum(axis=1))
 
     def unmerged(self, keep: np.ndarray | slice = slice(None)) -> "Block":
         """The chosen rows, each as a cell of its own."""
@@ -159,28 +159,37 @@ class Block:
             )
             clusters = None if self.clusters is None else self.clusters[own]
             parts.append(
-                Block(part, self.positions[own], clusters, self.answer_counts / 2, self.sharing)
+                Block(part, self.positions[own], clusters, self.answer_counts / 2, self.answer_keys)
             )
         return parts
 
 
-def cut(keep: np.ndarray, sharing: Sharing) -> list[np.ndarray]:
+def cut(keep: np.ndarray, answer_keys: AnswerKeys) -> list[np.ndarray]:
     """The positions of the kept rows, in an even number of equal blocks (or one)."""
     positions = np.flatnonzero(keep)
-    n_blocks = -(-len(positions) // sharing.rows_per_block)
+    n_blocks = -(-len(positions) // answer_keys.rows_per_block)
     n_blocks += n_blocks % 2 if n_blocks > 1 else 0
     edges = np.linspace(0, len(positions), n_blocks + 1).astype(int).tolist()
     return [positions[start:end] for start, end in pairwise(edges)]
 
 
-def make_block(sample: Sample, positions: np.ndarray, sharing: Sharing) -> Block:
+def make_block(sample: Sample, positions: np.ndarray, answer_keys: AnswerKeys) -> Block:
     n = len(positions)
     codes, design = sample.codes.take(positions, axis=0), sample.design.take(positions, axis=0)
     weights = np.ones(n) if sample.weights is None else sample.weights[positions]
-    counts, keys = np.zeros(len(sharing.keys)), np.zeros(n, np.uint64)
+    counts, keys = np.zeros(len(answer_keys.keys)), np.zeros(n, np.uint64)
     n_missing, code_sums = np.empty((2, n), np.int64)
-    tally(codes, weights, sharing.first_answer, sharing.keys, counts, keys, n_missing, code_sums)
-    scale = (N_LEVELS - 1) / max(sharing.mean_top_code, 1)
+    tally(
+        codes,
+        weights,
+        answer_keys.first_answer,
+        answer_keys.keys,
+        counts,
+        keys,
+        n_missing,
+        code_sums,
+    )
+    scale = (N_LEVELS - 1) / max(answer_keys.mean_top_code, 1)
     levels = np.minimum(code_sums * scale / (codes.shape[1] - n_missing), N_LEVELS - 1).astype(
         np.int64
     )
@@ -203,7 +212,7 @@ def make_block(sample: Sample, positions: np.ndarray, sharing: Sharing) -> Block
     new_key = new_pattern.copy()
     new_key[1:] |= keys[1:] != keys[:-1]
     edges = np.append(np.flatnonzero(new_key), n)
-    if sharing.worth_merging:
+    if answer_keys.worth_merging:
         cell_start, starts, run_end = edges, edges[:-1], np.zeros(len(edges) - 1, np.int64)
         new_pattern_cell, n_missing, levels = new_pattern[starts], n_missing[starts], levels[starts]
     else:
@@ -221,4 +230,4 @@ def make_block(sample: Sample, positions: np.ndarray, sharing: Sharing) -> Block
         patterns=design[new_pattern],
     )
     clusters = None if sample.clusters is None else sample.clusters[positions]
-    return Block(rows, positions, clusters, counts, sharing)
+    return Block(rows, positions, clusters, counts, answer_keys)

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
 from latentscore.engine.kernels.arrays import POSTERIOR, Output
 from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Rule
-from latentscore.engine.runner import Runner
 from latentscore.engine.workspace import (
     NO_KNOTS,
     NO_LOUIS_WORK,
@@ -34,7 +34,7 @@ def integrate(
     out = sweep_output(layout, n_rows, block.n_cells)
     can_interpolate = sums_only and layout.has_one_statistic and not nodes.per_cell
     knots = knot_work(n_rows) if can_interpolate and block.n_cells == n_rows else NO_KNOTS
-    arguments = (model.values, block.rows, nodes, layout.structure, layout.wiring)
+    arguments = (model.values, block.rows, nodes, layout.structure, layout.routes)
     sweep(task, 0, block.n_cells, *arguments, *work, knots, NO_LOUIS_WORK, out)
     return out
 

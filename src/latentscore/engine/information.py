@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.simd import LANES
+from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.blocks import Block
 from latentscore.engine.kernels.arrays import INFORMATION, POSTERIOR, Output
 from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Rule
-from latentscore.engine.threads import serial_blas
 from latentscore.engine.workspace import (
     NO_KNOTS,
     louis_work,
@@ -86,7 +86,7 @@ def _chunks(
     block: Block, model: Model, layout: Layout, rule: Rule, observed: bool, out: Output
 ) -> Iterator[_Chunk]:
     nodes, size, n_classes = rule.nodes(block, model, layout), layout.n_tracked, model.n_classes
-    arguments = (model.values, block.rows, nodes, layout.structure, layout.wiring)
+    arguments = (model.values, block.rows, nodes, layout.structure, layout.routes)
     recipe = polynomial_recipe(layout.n_dimensions)[: None if observed else 1]
     width, n_vectors = -(-len(recipe) // LANES) * LANES, len(nodes.log_weights)
     stride = _FACTOR_COLUMNS // (width * n_classes) | 1

@@ -24,11 +24,11 @@ class Layout:
     """What the kernels need of a model, apart from its values.
 
     *Tracked* parameters are those that get derivatives: the free ones, and those that hold θ's
-    scale. Tied rows share one. A layout that is `at_rest` serves only the model's present values,
+    scale. Tied rows share one. A layout that is `scores_only` serves only the model's present values,
     and gives no gradient but people's scores: effects that are 0 then cost nothing.
     """
 
-    def __init__(self, model: Model, at_rest: bool = False) -> None:
+    def __init__(self, model: Model, scores_only: bool = False) -> None:
         table = model.table
         self.n_classes, self.n_dimensions = model.n_classes, len(model.dimensions)
         self.structure = _structure(model.items, self.n_classes, self.n_dimensions)
@@ -36,8 +36,8 @@ class Layout:
         self.tracked_rows = np.flatnonzero(is_tracked)
         self.tracked_of_row = np.where(is_tracked, np.cumsum(is_tracked) - 1, -1)[table.source]
         self.moved_rows = np.flatnonzero(self.tracked_of_row >= 0)
-        self.wiring = self._wiring(model, at_rest)
-        self.n_curvature = int((self.wiring.blocks["size"] ** 2).sum())
+        self.routes = self._routes(model, scores_only)
+        self.n_curvature = int((self.routes.blocks["size"] ** 2).sum())
         loadings = np.flatnonzero((table.kind == int(Kind.LOADING)) & (table.column == 0))
         self.loading_rows = [
             loadings[table.position[loadings] == d] for d in range(self.n_dimensions)
@@ -61,7 +61,7 @@ class Layout:
 
     def diagonal(self, flat: np.ndarray) -> np.ndarray:
         """The diagonal of a matrix that is stored as flat blocks."""
-        blocks = self.wiring.blocks
+        blocks = self.routes.blocks
         first, size, offset = (
             blocks[f].repeat(blocks["size"]) for f in ("first", "size", "offset")
         )
@@ -70,12 +70,12 @@ class Layout:
     def dense(self, curvature: np.ndarray) -> np.ndarray:
         """The kernels' flat half-blocks as a symmetric matrix."""
         matrix = np.zeros((self.n_tracked, self.n_tracked))
-        for first, size, offset in self.wiring.blocks.tolist():
+        for first, size, offset in self.routes.blocks.tolist():
             half = curvature[offset : offset + size * size].reshape(size, size)
             matrix[first : first + size, first : first + size] = half + half.T
         return matrix
 
-    def _wiring(self, model: Model, at_rest: bool) -> arrays.Wiring:
+    def _routes(self, model: Model, scores_only: bool) -> arrays.Routes:
         n_items, size = len(model.items), self.n_dimensions
         first_slot = {
             Kind.MEAN: 0,
@@ -102,7 +102,7 @@ class Layout:
                 )
                 if tracked >= 0 and axis >= tracked_axes[u]:
                     tracked_axes[u] = axis + 1
-            if column and (not at_rest or model.values[number]):
+            if column and (not scores_only or model.values[number]):
                 columns[u] |= 1 << (column % 63)
 
         entries: list[tuple] = []
@@ -118,7 +118,7 @@ class Layout:
         pooled = (units["end_part"] - units["first_part"] == 1) & (units["value_column"] < 0)
         static = ~moving.reshape(-1, n_items).any(axis=0)
         pooled &= static
-        return arrays.Wiring(
+        return arrays.Routes(
             entries=np.array(entries, arrays.ENTRY),
             unit_entries=np.array(unit_entries, arrays.UNIT_ENTRIES),
             latent_entries=np.array(latent, arrays.LATENT_ENTRY),

@@ -70,7 +70,7 @@ class Likelihoods:
             self._values,
             self._people,
             layout.structure,
-            layout.wiring,
+            layout.routes,
             self._work,
             out,
         )

@@ -10,10 +10,10 @@ from scipy.special import ndtri, roots_hermitenorm
 
 from latentscore.compiled.simd import LANES
 from latentscore.engine.blocks import Block, scramble
-from latentscore.engine.census import Census
 from latentscore.engine.kernels.arrays import Nodes
 from latentscore.engine.layout import Layout
 from latentscore.engine.modes import find_modes
+from latentscore.engine.totals import Totals
 from latentscore.engine.workspace import aligned_zeros
 from latentscore.model import Model
 from latentscore.model.families import Density
@@ -149,10 +149,10 @@ class Adaptive:
 Rule = Grid | Adaptive
 
 
-def first_rule(model: Model, layout: Layout, census: Census, n: float) -> Rule:
+def first_rule(model: Model, layout: Layout, totals: Totals, n: float) -> Rule:
     """The rule to start a fit with."""
     size = len(model.dimensions)
-    own_tables = census.n_patterns(model.table.column[model.table.is_dif]) > max(n / 50, 1)
+    own_tables = totals.n_patterns(model.table.column[model.table.is_dif]) > max(n / 50, 1)
     if layout.densities != {Density.CATEGORICAL} or size > 2 or (size == 2 and own_tables):
         return Adaptive.of(layout, 0 if size > 1 else 1)
     information = np.ones(size)

@@ -8,13 +8,13 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from latentscore.data import Schema
-from latentscore.engine.datasets import UserData
-from latentscore.estimators import banks
-from latentscore.estimators.fitting import Fit, Job, ascend, calibrate
+from latentscore.engine.backends.datasets import UserData
 from latentscore.estimators.options import Options
 from latentscore.estimators.results import Results
-from latentscore.estimators.saving import options_to_plain
+from latentscore.fit.calibrate import Fit, Job, ascend, calibrate
 from latentscore.inference.scale import ScaleRule
+from latentscore.io import banks
+from latentscore.io.saving import options_to_plain
 from latentscore.model import Model
 from latentscore.score import estimates
 

@@ -9,13 +9,13 @@ from latentscore.data import Schema
 from latentscore.data.checks import check_choice, check_flag
 from latentscore.data.messages import listed
 from latentscore.estimators.checks import check_names, formulas_of
-from latentscore.estimators.fitting import Fit, Job, ascend
 from latentscore.estimators.items import by_item
 from latentscore.exceptions import InputError
-from latentscore.inference.dif import candidate_effects, search
-from latentscore.inference.labels import item_numbers
+from latentscore.fit.calibrate import Fit, Job, ascend
+from latentscore.fit.search import candidate_effects, search
 from latentscore.model import Item, Kind, Status
 from latentscore.model.building import Statuses, intercept_dif_rows, loading_dif_rows
+from latentscore.results.labels import item_numbers
 
 
 class DifOptions(NamedTuple):
@@ -63,13 +63,13 @@ class DifOptions(NamedTuple):
         terms = job.schema.design.terms(self.dif_candidates)
         on_loadings = self.loading_dif == "same"
         effects = candidate_effects(
-            job.model, items, terms, job.coverage, on_loadings, self.threshold_dif
+            job.model, items, terms, job.overlap, on_loadings, self.threshold_dif
         )
         columns = job.schema.design.columns(self.dif_candidates)
         skipped = [
             (job.schema.items[j].name, job.schema.design.names[column])
             for j in items
-            for column in sorted(set(columns) - set(job.coverage.estimable(j, columns)))
+            for column in sorted(set(columns) - set(job.overlap.estimable(j, columns)))
         ]
         reports = (
             {"not_estimable": pd.DataFrame(skipped, columns=["item", "term"])} if skipped else {}
@@ -77,7 +77,7 @@ class DifOptions(NamedTuple):
         if not effects:
             return ascend(job)._replace(reports=reports)
         solution, problem, path = search(
-            job.model, effects, job.schema, job.runner, job.coverage, job.settings, job.robust
+            job.model, effects, job.schema, job.runner, job.overlap, job.settings, job.robust
         )
         return Fit(solution, problem, reports | {"dif_search": path})
 

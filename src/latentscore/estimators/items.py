@@ -7,8 +7,8 @@ from latentscore.data import ItemCoding, Schema
 from latentscore.data.checks import check_choice
 from latentscore.data.messages import listed, shown
 from latentscore.exceptions import InputError
-from latentscore.inference.labels import item_numbers
 from latentscore.model import FAMILIES, Item
+from latentscore.results.labels import item_numbers
 
 
 def by_item(option: str, mapping: Mapping[Any, Any], schema: Schema) -> dict[int, Any]:

@@ -7,7 +7,7 @@ from latentscore.estimators.mixed import MixedPCM
 from latentscore.estimators.mnlfa import MNLFA
 from latentscore.estimators.multidim import MultidimPCM
 from latentscore.estimators.plain import PartialCredit, TwoPL
-from latentscore.estimators.saving import read_model
+from latentscore.io.saving import read_model
 
 
 def load(path: str | os.PathLike[str]) -> Any:

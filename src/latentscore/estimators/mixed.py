@@ -9,14 +9,14 @@ import pandas as pd
 from latentscore.data import Schema
 from latentscore.data.checks import check_choice, check_count, check_flag
 from latentscore.data.limits import MAX_CLASSES, MAX_STARTS, check_limit
-from latentscore.estimators.banks import Bank
 from latentscore.estimators.base import Estimator
 from latentscore.estimators.checks import formulas_of
-from latentscore.estimators.classes import fit_classes
-from latentscore.estimators.fitting import Fit, Job
 from latentscore.estimators.items import typed_item
 from latentscore.estimators.options import options
+from latentscore.fit.calibrate import Fit, Job
+from latentscore.fit.classes import fit_classes
 from latentscore.inference.scale import ScaleRule
+from latentscore.io.banks import Bank
 from latentscore.model import Kind, Model, Row, Status
 from latentscore.model.building import baseline_rows, build, impact_rows
 from latentscore.score import estimates

@@ -7,12 +7,10 @@ import pandas as pd
 
 from latentscore.data import Schema
 from latentscore.data.checks import check_choice
-from latentscore.engine.datasets import UserData
-from latentscore.estimators.banks import Bank
+from latentscore.engine.backends.datasets import UserData
 from latentscore.estimators.base import Estimator
 from latentscore.estimators.checks import check_groups, formulas_of
 from latentscore.estimators.dif import DifOptions
-from latentscore.estimators.fitting import Fit, Job
 from latentscore.estimators.items import (
     answer_kinds,
     check_dimensions,
@@ -21,14 +19,16 @@ from latentscore.estimators.items import (
 )
 from latentscore.estimators.options import options
 from latentscore.exceptions import InputError
-from latentscore.inference import tables
+from latentscore.fit.calibrate import Fit, Job
 from latentscore.inference.scale import ScaleRule
+from latentscore.io.banks import Bank
 from latentscore.model import Kind, Model
 from latentscore.model.building import (
     baseline_rows,
     build,
     impact_rows,
 )
+from latentscore.results import tables
 from latentscore.score import estimates
 
 

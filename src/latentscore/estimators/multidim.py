@@ -7,7 +7,6 @@ import pandas as pd
 
 from latentscore.data import Schema
 from latentscore.data.checks import check_choice
-from latentscore.estimators.banks import Bank
 from latentscore.estimators.base import Estimator
 from latentscore.estimators.checks import check_groups, formulas_of
 from latentscore.estimators.items import check_dimensions, memberships
@@ -18,6 +17,7 @@ from latentscore.estimators.styles import (
     stated_styles,
     style_weights,
 )
+from latentscore.io.banks import Bank
 from latentscore.model import FAMILIES, Item, Kind, Model
 from latentscore.model.building import baseline_rows, build, impact_rows
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentscore.estimators.saving import write_model
-from latentscore.inference import tables
-from latentscore.inference.calibration import Calibration, FitStatistics, calibration_of
-from latentscore.inference.summary import Summary, summarise
+from latentscore.io.saving import write_model
+from latentscore.results import tables
+from latentscore.results.calibration import Calibration, FitStatistics, calibration_of
+from latentscore.results.summary import Summary, summarise
 
 
 class Results:

@@ -1,1 +1,1 @@
-"""From optima to statements: the scale, standard errors, tests, and searches over models."""
+"""What follows from an optimum: the scale, the covariance, and expectations over people."""

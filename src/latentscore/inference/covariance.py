@@ -6,12 +6,12 @@ import numpy as np
 from scipy.linalg import lapack
 
 from latentscore.data.limits import MAX_PARAMETERS_WITH_ERRORS, check_limit
+from latentscore.engine.backends.runner import Runner
 from latentscore.engine.estep import adequate_sums
 from latentscore.engine.information import information
 from latentscore.engine.kernels.arrays import POSTERIOR
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Grid, Rule
-from latentscore.engine.runner import Runner
 from latentscore.exceptions import InputError
 from latentscore.model import Model
 
@@ -47,7 +47,7 @@ def curvature_at(
     factor = runner.weight_factor
     spread = None
     if robust:
-        n = len(sums.clusters) or runner.census.n_rows
+        n = len(sums.clusters) or runner.totals.n_rows
         if n < 2:
             raise InputError("cluster has only one value, so it says nothing about sampling error.")
         scores = sums.cluster_scores

@@ -13,7 +13,7 @@ from latentscore.inference.runs import Runs
 from latentscore.model import Model, Population
 from latentscore.model.population import moment_sums
 
-NUMBERS_PER_BLOCK = 2**20
+NUMBERS_PER_CHUNK = 2**20
 _MOST_GRID_NODES = 12_000
 _QUASI_RANDOM_NODES = 8192
 _MOST_STRATA = 48
@@ -137,7 +137,7 @@ def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.unique(numbers, return_index=True)[1], numbers
 
 
-def blocks(n: int, numbers_per_row: int) -> Iterator[slice]:
+def chunks(n: int, numbers_per_row: int) -> Iterator[slice]:
     """Runs of rows that keep working arrays small."""
-    step = max(NUMBERS_PER_BLOCK // numbers_per_row, 1)
+    step = max(NUMBERS_PER_CHUNK // numbers_per_row, 1)
     return (slice(start, start + step) for start in range(0, n, step))

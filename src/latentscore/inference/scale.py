@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from latentscore.data import Design
+from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
-from latentscore.engine.runner import Runner
 from latentscore.exceptions import InputError
 from latentscore.model import Kind, Model, Population, Row
 from latentscore.model.population import moment_sums
@@ -83,7 +83,7 @@ def through_the_rule(
 def populations(models: list[Model], runner: Runner) -> list[Population]:
     """Each model's latent distribution over the sample's covariates."""
     if not any(model.table.column[model.table.of_item(-1)].any() for model in models):
-        constant = np.eye(1, len(runner.census.design_products))
+        constant = np.eye(1, len(runner.totals.design_products))
         return [Population.from_sums(moment_sums(model, constant, np.ones(1))) for model in models]
     return [Population.from_sums(sums) for sums in runner.total(_moment_sums, models)]
 

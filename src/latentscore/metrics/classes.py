@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.special import entr
 
-from latentscore.data.table import aligned
+from latentscore.data.tables.table import aligned
 from latentscore.exceptions import InputError
 from latentscore.metrics.respondents import Respondents
 

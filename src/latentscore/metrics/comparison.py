@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from latentscore.data.items import ItemCoding
+from latentscore.data.items.coding import ItemCoding
 from latentscore.data.messages import listed, shown
 from latentscore.engine.blocks import Block
 from latentscore.exceptions import DataWarning, InputError, warn
-from latentscore.inference.calibration import Calibration, FitStatistics, calibration_of
 from latentscore.model import SHIFT, Item, Kind, Status
+from latentscore.results.calibration import Calibration, FitStatistics, calibration_of
 
 _LOGLIK_SLACK = 0.05
 
@@ -109,7 +109,7 @@ def _check_same_answers(fits: dict[Any, Calibration], statistics: dict[Any, FitS
 def _fingerprint(fit: Calibration) -> float:
     """A number that changes with any answer, but not with coding or the order of rows or items."""
     runner = fit.runner()
-    return runner.total(_waves, fit.schema.items) / runner.census.total_weight
+    return runner.total(_waves, fit.schema.items) / runner.totals.total_weight
 
 
 def _waves(block: Block, items: tuple[ItemCoding, ...]) -> float:

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.checks import check_choice
-from latentscore.engine.threads import serial_blas
+from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
-from latentscore.inference.labels import item_index
-from latentscore.inference.quadrature import blocks
+from latentscore.inference.quadrature import chunks
 from latentscore.metrics.respondents import Respondents
+from latentscore.results.labels import item_index
 from latentscore.score.estimates import METHODS
 
 
@@ -54,7 +54,7 @@ def q3(
     rows = people.rows[~np.isinf(posterior.estimates[people.rows]).any(axis=(1, 2))]
     sums, counts = np.zeros((4, n_items, n_items)), np.zeros((n_items, n_items))
     with serial_blas():
-        for part in blocks(len(rows), min(n_items, 128)):
+        for part in chunks(len(rows), min(n_items, 128)):
             block = rows[part]
             theta = np.nan_to_num(posterior.estimates[block])[:, :, None]
             shares, design = posterior.class_probabilities[block], people.sample.design[block]

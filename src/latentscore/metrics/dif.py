@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.checks import check_choice
-from latentscore.engine.optimiser import Settings
-from latentscore.engine.progress import Progress
-from latentscore.engine.threads import serial_blas
+from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
-from latentscore.inference.calibration import calibration_of
-from latentscore.inference.hypotheses import DifTester, Hypothesis, all_terms
-from latentscore.inference.labels import item_numbers
+from latentscore.fit.hypotheses import DifTester, Hypothesis, all_terms
+from latentscore.fit.optimiser import Settings
+from latentscore.fit.progress import Progress
 from latentscore.model import Kind
+from latentscore.results.calibration import calibration_of
+from latentscore.results.labels import item_numbers
 
 
 def dif_tests(

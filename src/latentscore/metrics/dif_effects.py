@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.messages import shown, unknown_name
-from latentscore.engine.census import Census
+from latentscore.engine.totals import Totals
 from latentscore.exceptions import InputError
-from latentscore.inference.calibration import Calibration, calibration_of
-from latentscore.inference.labels import design_at
 from latentscore.inference.quadrature import equally_likely
 from latentscore.model import Model
+from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.labels import design_at
 from latentscore.score.estimates import estimate
 
 _N_NODES = 1024
@@ -127,13 +127,13 @@ def dif_score_shift(
 
 def _usual_contrasts(calibration: Calibration, names: list[str]) -> list[tuple[Any, ...]]:
     design, pairs = calibration.schema.design, list[tuple[Any, ...]]()
-    census = None if calibration.training is None else calibration.runner().census
+    totals = None if calibration.training is None else calibration.runner().totals
     for name in names:
         if levels := design.sources[name].levels:
             pairs += [(name, levels[0], level) for level in levels[1:]]
-        elif census is not None and name in design.names:
+        elif totals is not None and name in design.names:
             k = design.names.index(name)
-            values = design.centre[k] + design.scale[k] * _low_and_high(census, k)
+            values = design.centre[k] + design.scale[k] * _low_and_high(totals, k)
             pairs.append((name, *(values.round(10) + 0.0).tolist()))
         else:
             raise InputError(
@@ -143,10 +143,10 @@ def _usual_contrasts(calibration: Calibration, names: list[str]) -> list[tuple[A
     return pairs
 
 
-def _low_and_high(census: Census, column: int) -> np.ndarray:
-    if (values := census.column_values[column]) and len(values) == 2:
+def _low_and_high(totals: Totals, column: int) -> np.ndarray:
+    if (values := totals.column_values[column]) and len(values) == 2:
         return np.array(sorted(values))
-    mean, square = census.design_products[[0, column], column] / census.total_weight
+    mean, square = totals.design_products[[0, column], column] / totals.total_weight
     return mean + np.sqrt(square - mean**2) * np.array([-1, 1])
 
 

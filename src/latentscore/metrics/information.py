@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from latentscore.exceptions import InputError
-from latentscore.inference.calibration import Calibration, calibration_of
-from latentscore.inference.labels import condition_at, dimension_number, item_index
 from latentscore.inference.runs import Runs
+from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.labels import condition_at, dimension_number, item_index
 
 
 def information(

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
 
-from latentscore.engine.posterior import Posterior
-from latentscore.engine.threads import ordered_map, serial_blas
-from latentscore.inference.labels import item_index
-from latentscore.inference.quadrature import blocks
+from latentscore.engine.backends.threads import ordered_map, serial_blas
+from latentscore.engine.scoring import Posterior
+from latentscore.inference.quadrature import chunks
 from latentscore.metrics.posteriors import Answers, Posteriors
 from latentscore.metrics.respondents import Respondents
 from latentscore.metrics.sum_scores import run_numbers
 from latentscore.model import Curve, Kind, Status
+from latentscore.results.labels import item_index
 
 _N_GROUPS = 6
 # Groups are narrower in the tails, where curves of the wrong shape stray the most.
@@ -131,7 +131,7 @@ def _cuts(people: Respondents, moments: Posterior) -> np.ndarray:
     scores = np.einsum("nc,ncd->dn", moments.class_probabilities[rows], moments.estimates[rows])
     powers = np.array([np.ones_like(scores), scores, scores**2]) * people.weights[rows]
     totals = np.zeros((3, len(scores), len(items)))
-    for part in blocks(len(rows), len(items)):
+    for part in chunks(len(rows), len(items)):
         totals += powers[..., part] @ (people.sample.codes[rows[part]] >= 0).astype(float)
     own = totals[:, [item.dimensions[0] for item in items], np.arange(len(items)), None]
     mean, square = own[1:] / np.maximum(own[0], _TINY)

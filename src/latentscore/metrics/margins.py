@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from latentscore.inference.grid import zeros_and_ones
-from latentscore.inference.quadrature import blocks, distinct, shared_nodes, strata
+from latentscore.inference.quadrature import chunks, distinct, shared_nodes, strata
 from latentscore.inference.runs import Runs
 from latentscore.metrics.dependence import pair_sums
 from latentscore.metrics.respondents import Respondents
@@ -60,7 +60,7 @@ class Margins:
         people, n_items = self._people, len(self._model.items)
         singles, pairs = np.zeros((~self.is_pair).sum()), np.zeros((4, n_items, n_items))
         categories, owners = np.concatenate(self._categories), self._first[~self.is_pair]
-        for part in blocks(len(people.rows), len(singles)):
+        for part in chunks(len(people.rows), len(singles)):
             rows = people.rows[part]
             codes, weights = people.sample.codes[rows].T, people.weights[rows]
             singles += (codes[owners] == categories[:, None]) @ weights
@@ -71,7 +71,7 @@ class Margins:
         n_items = len(self._model.items)
         singles, pairs = np.zeros((~self.is_pair).sum()), np.zeros((4, n_items, n_items))
         width = max(n_items, self._nodes.size if self._model.table.column.any() else 0)
-        for part in blocks(len(self._design), n_items * width // 4 + 1):
+        for part in chunks(len(self._design), n_items * width // 4 + 1):
             first, pattern = distinct(self._design[part])
             prior, curves = self._at(self._design[part][first])
             seen, weights = self._seen[part].astype(float), self._weights[part]
@@ -94,7 +94,7 @@ class Margins:
         for stratum in range(len(self._points)):
             cells = np.flatnonzero(self._stratum == stratum)
             both = np.zeros((size, size))
-            for part in blocks(len(cells), min(size, 256)):
+            for part in chunks(len(cells), min(size, 256)):
                 seen = self._seen[cells[part]]
                 rooted = zeros_and_ones(seen[:, self._first] & seen[:, self._second])
                 rooted = rooted * np.sqrt(self._variance_weights[cells[part], None])

@@ -10,12 +10,12 @@ from scipy.special import chdtrc, chndtr
 
 from latentscore.data.checks import check_confidence
 from latentscore.data.limits import check_limit
-from latentscore.engine.threads import serial_blas
+from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
-from latentscore.inference.sums import require_categorical
 from latentscore.metrics.dependence import correlations
 from latentscore.metrics.margins import Margins
 from latentscore.metrics.respondents import Respondents
+from latentscore.results.sums import require_categorical
 
 _MOST_MARGINS = 8000
 _FEWEST_PEOPLE = 20  # behind a margin, for it to be about normal

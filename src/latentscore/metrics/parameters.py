@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from latentscore.exceptions import InputError
-from latentscore.inference import tables
-from latentscore.inference.calibration import Calibration, calibration_of
 from latentscore.metrics.recovery import recovery
+from latentscore.results import tables
+from latentscore.results.calibration import Calibration, calibration_of
 
 _KEYS = ["parameter", "item", "which"]
 

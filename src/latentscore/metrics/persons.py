@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import gammainc, gammaincc
 
 from latentscore.data.checks import check_choice
-from latentscore.engine.threads import ordered_map, serial_blas
+from latentscore.engine.backends.threads import ordered_map, serial_blas
 from latentscore.metrics.respondents import Respondents
 from latentscore.score.estimates import METHODS
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from latentscore.engine.posterior import Posterior
+from latentscore.engine.scoring import Posterior
 from latentscore.inference.grid import GridLikelihood
-from latentscore.inference.quadrature import NUMBERS_PER_BLOCK, blocks, quasi_random, shared_nodes
+from latentscore.inference.quadrature import NUMBERS_PER_CHUNK, chunks, quasi_random, shared_nodes
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Curve
 
@@ -45,7 +45,7 @@ class Posteriors:
             nodes = shared_nodes(model, people.sample.design[rows], moments.covariances[rows])
             # A block evaluates an item at the grid's nodes for each category, or else at the own
             # nodes of each respondent. With a fine grid and sparse answers the second is less.
-            respondents = NUMBERS_PER_BLOCK / nodes.size * answered
+            respondents = NUMBERS_PER_CHUNK / nodes.size * answered
             on_grid = nodes.size * max(len(item.used) for item in model.items)
             pays = on_grid < respondents * _HERMITE_POINTS[size] ** size
             # An item with DIF needs the whole grid for each respondent.
@@ -61,7 +61,7 @@ class Posteriors:
         else:
             per_answer = model.n_classes * len(self._standard_nodes[0])
             width = 16 * per_answer
-        self.blocks = [people.rows[part] for part in blocks(len(people.rows), width)]
+        self.blocks = [people.rows[part] for part in chunks(len(people.rows), width)]
         # Rows are padded to a run's longest, so the item with most answers sets the runs' length.
         most = int((people.sample.codes[self.blocks[0]] >= 0).sum(axis=0).max())
         self.runs = list(people.runs.split(max(most * per_answer, on_grid if self._shared else 0)))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.checks import check_choice
-from latentscore.data.table import aligned
+from latentscore.data.tables.table import aligned
 from latentscore.exceptions import InputError
 
 _MEASURES = pd.Index(["correlation", "bias", "mab", "mse", "rmse"])

@@ -7,17 +7,17 @@ import pandas as pd
 
 from latentscore.data import Design
 from latentscore.data.checks import check_choice
-from latentscore.data.table import aligned, as_frame
+from latentscore.data.tables.table import aligned, as_frame
+from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.modes import inverse
-from latentscore.engine.threads import serial_blas
 from latentscore.exceptions import InputError
-from latentscore.inference.calibration import calibration_of
-from latentscore.inference.labels import design_at
 from latentscore.inference.quadrature import quasi_random, strata
 from latentscore.inference.runs import Runs
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Model
 from latentscore.model.population import moment_sums, with_common_prior
+from latentscore.results.calibration import calibration_of
+from latentscore.results.labels import design_at
 from latentscore.score.estimates import METHODS, score_frame
 
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from latentscore.data import Sample, as_table
-from latentscore.engine.posterior import Posterior
+from latentscore.engine.scoring import Posterior
 from latentscore.exceptions import InputError
-from latentscore.inference.calibration import Calibration, calibration_of
 from latentscore.inference.runs import Runs
+from latentscore.results.calibration import Calibration, calibration_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,12 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from latentscore.data.limits import check_limit
-from latentscore.engine.threads import serial_blas
+from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
-from latentscore.inference.labels import item_index
-from latentscore.inference.sums import SumScores, require_categorical
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Status
+from latentscore.results.labels import item_index
+from latentscore.results.sums import SumScores, require_categorical
 
 _LEAST_EXPECTED = 1.0
 _MOST_SUM_SCORES = 2500

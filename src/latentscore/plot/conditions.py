@@ -7,15 +7,15 @@ import numpy as np
 
 from latentscore.data.options import as_list
 from latentscore.exceptions import InputError
-from latentscore.inference.calibration import Calibration
-from latentscore.inference.labels import (
+from latentscore.plot import style
+from latentscore.results.calibration import Calibration
+from latentscore.results.labels import (
     Condition,
     as_at,
     chosen_items,
     condition_at,
     dimension_number,
 )
-from latentscore.plot import style
 
 
 class Case(NamedTuple):

@@ -11,11 +11,11 @@ import numpy as np
 from latentscore import metrics
 from latentscore.data.messages import shown
 from latentscore.exceptions import InputError
-from latentscore.inference.calibration import Calibration, calibration_of
 from latentscore.model import Curve, Model
 from latentscore.plot import style
 from latentscore.plot.conditions import Case, cases_at, items_and_axis, theta_grid
 from latentscore.plot.lines import draw_cases, draw_items, draw_series
+from latentscore.results.calibration import Calibration, calibration_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

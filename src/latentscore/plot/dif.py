@@ -9,10 +9,10 @@ import pandas as pd
 from latentscore.data.checks import check_choice
 from latentscore.data.options import known_names
 from latentscore.exceptions import InputError
-from latentscore.inference import tables
-from latentscore.inference.calibration import calibration_of
 from latentscore.model import Model
 from latentscore.plot import style
+from latentscore.results import tables
+from latentscore.results.calibration import calibration_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

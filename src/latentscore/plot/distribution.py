@@ -12,13 +12,13 @@ from scipy.special import expit, logit
 
 from latentscore.data.checks import check_choice, check_confidence
 from latentscore.data.options import as_list, known_names
-from latentscore.engine.datasets import InMemory
+from latentscore.engine.backends.datasets import InMemory
 from latentscore.exceptions import InputError
-from latentscore.inference.calibration import Calibration, calibration_of
-from latentscore.inference.labels import as_at
 from latentscore.model import Model
 from latentscore.plot import style
 from latentscore.plot.conditions import combinations
+from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.labels import as_at
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,9 +10,9 @@ import pandas as pd
 
 from latentscore.data.messages import shown
 from latentscore.exceptions import InputError
-from latentscore.inference.calibration import Calibration, calibration_of
 from latentscore.plot import style
 from latentscore.plot.conditions import Case, cases_at, items_and_axis, usual_range
+from latentscore.results.calibration import Calibration, calibration_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

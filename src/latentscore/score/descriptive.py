@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data import ItemCoding, Sample, read_answers
-from latentscore.data.table import aligned
+from latentscore.data.tables.table import aligned
 from latentscore.exceptions import InputError
 
 

@@ -8,8 +8,8 @@ import pandas as pd
 
 from latentscore.data import Sample
 from latentscore.data.checks import check_choice
-from latentscore.engine.posterior import Scorer
-from latentscore.inference.calibration import calibration_of
+from latentscore.engine.scoring import Scorer
+from latentscore.results.calibration import calibration_of
 from latentscore.score.extrapolation import WithinRange
 
 METHODS = ("eap", "map", "wle", "ml")

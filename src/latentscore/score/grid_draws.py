@@ -3,7 +3,7 @@
 import numpy as np
 
 from latentscore.inference.grid import GridLikelihood
-from latentscore.inference.quadrature import blocks, shared_nodes
+from latentscore.inference.quadrature import chunks, shared_nodes
 from latentscore.inference.runs import Runs
 from latentscore.model import Model
 
@@ -29,7 +29,7 @@ class GridSampler:
 
     def draw(self, codes: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:
         """(draws, people) values of θ; NaN for someone whose posterior runs off the grid."""
-        parts = blocks(len(codes), 32 * len(self._nodes))
+        parts = chunks(len(codes), 32 * len(self._nodes))
         return np.vstack([self._draw(codes[part], n_draws, rng) for part in parts]).T
 
     def _draw(self, codes: np.ndarray, n_draws: int, rng: np.random.Generator) -> np.ndarray:

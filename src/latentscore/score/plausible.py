@@ -9,11 +9,11 @@ import pandas as pd
 
 from latentscore.data import Sample
 from latentscore.data.checks import check_count, generator
+from latentscore.engine.backends.threads import ordered_map, serial_blas
 from latentscore.engine.blocks import cut
 from latentscore.engine.modes import Likelihoods, inverse
-from latentscore.engine.posterior import Posterior, Scorer
-from latentscore.engine.threads import ordered_map, serial_blas
-from latentscore.inference.calibration import calibration_of
+from latentscore.engine.scoring import Posterior, Scorer
+from latentscore.results.calibration import calibration_of
 from latentscore.score.grid_draws import GridSampler
 
 
@@ -100,10 +100,10 @@ def _frame(
     with serial_blas():
         if GridSampler.suits(model):
             fill = partial(on_the_grid, GridSampler(model))
-            list(ordered_map(fill, cut(sample.valid, scorer.sharing), n_jobs))
+            list(ordered_map(fill, cut(sample.valid, scorer.answer_keys), n_jobs))
         if (left := sample.valid & np.isnan(draws[0, 0])).any():
             fill = partial(by_chains, scorer.score(sample, "eap", n_jobs))
-            list(ordered_map(fill, cut(left, scorer.sharing), n_jobs))
+            list(ordered_map(fill, cut(left, scorer.answer_keys), n_jobs))
     columns = [f"{name}_pv{k}" for name in names for k in range(1, n_draws + 1)]
     frame = pd.DataFrame(draws.reshape(len(columns), -1).T, sample.index, columns, copy=False)
     if model.has_classes and sample.valid.all():

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data import ItemCoding
-from latentscore.engine.threads import serial_blas
+from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
-from latentscore.inference.calibration import Calibration, calibration_of
-from latentscore.inference.labels import chosen_items, design_at
-from latentscore.inference.sums import SumScores, require_categorical
 from latentscore.model import Model
 from latentscore.model.population import with_common_prior
+from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.labels import chosen_items, design_at
+from latentscore.results.sums import SumScores, require_categorical
 
 
 def sum_score_table(model: Any, covariates: Any = None, *, items: Any = None) -> pd.DataFrame:

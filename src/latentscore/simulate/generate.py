@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.checks import check_count, generator
-from latentscore.data.items import NO_ANSWER
+from latentscore.data.items.coding import NO_ANSWER
 from latentscore.data.messages import listed
-from latentscore.data.table import aligned, as_frame
+from latentscore.data.tables.table import aligned, as_frame
 from latentscore.exceptions import InputError
-from latentscore.inference.calibration import Calibration, calibration_of
 from latentscore.inference.runs import Runs
 from latentscore.model import Model
+from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.simulate.sample import SimulatedSample
 
 

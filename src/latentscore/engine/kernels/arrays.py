@@ -46,7 +46,7 @@ class Structure(NamedTuple):
     n_dimensions: int
 
 
-class Wiring(NamedTuple):
+class Routes(NamedTuple):
     """How parameters reach the items and the latent distribution."""
 
     entries: np.ndarray

@@ -18,7 +18,7 @@ from latentscore.compiled.simd import (
     store,
     where_less,
 )
-from latentscore.engine.kernels.arrays import Structure, Wiring
+from latentscore.engine.kernels.arrays import Routes, Structure
 from latentscore.engine.kernels.densities import CATEGORICAL, numeric, softmax
 
 
@@ -51,7 +51,7 @@ def derivatives(
     values: np.ndarray,
     people: People,
     structure: Structure,
-    wiring: Wiring,
+    routes: Routes,
     work: Work,
     out: Result,
 ) -> None:
@@ -65,7 +65,7 @@ def derivatives(
             given, seen = load(people.answers, g, j), load(people.seen, g, j)
             if not any_above(seen, 0.0):
                 continue
-            _predict(u, g, values, people, structure, wiring, work)
+            _predict(u, g, values, people, structure, routes, work)
             if unit["density"] != CATEGORICAL:
                 _add_numeric(u, g, given, seen, with_expected, structure, work, out)
                 continue
@@ -88,15 +88,15 @@ def _predict(
     values: np.ndarray,
     people: People,
     structure: Structure,
-    wiring: Wiring,
+    routes: Routes,
     work: Work,
 ) -> None:
     unit, slopes = structure.units[u], work.slopes
     for k in range(unit["first_predictor"], unit["end_predictor"]):
         for a in range(unit["n_axes"]):
             store(splat(0.0), slopes, k, a)
-    for e in range(wiring.unit_entries[u]["first"], wiring.unit_entries[u]["end"]):
-        entry = wiring.entries[e]
+    for e in range(routes.unit_entries[u]["first"], routes.unit_entries[u]["end"]):
+        entry = routes.entries[e]
         effect = entry["weight"] * values[entry["row"]] * load(people.design, g, entry["column"])
         add_to(effect, slopes, entry["predictor"], entry["axis"])
     for k in range(unit["first_predictor"], unit["end_predictor"]):

@@ -10,7 +10,7 @@ import numpy as np
 
 from latentscore.compiled.decorators import inlined
 from latentscore.compiled.simd import LANES, Vector, load, splat, store, total
-from latentscore.engine.kernels.arrays import CURVATURE, INFORMATION, ItemWork, Structure, Wiring
+from latentscore.engine.kernels.arrays import CURVATURE, INFORMATION, ItemWork, Routes, Structure
 from latentscore.engine.kernels.densities import CATEGORICAL, numeric, numeric_constant, softmax
 
 
@@ -18,7 +18,7 @@ from latentscore.engine.kernels.densities import CATEGORICAL, numeric, numeric_c
 def open_unit(
     u: int,
     structure: Structure,
-    wiring: Wiring,
+    routes: Routes,
     values: np.ndarray,
     design: np.ndarray,
     work: ItemWork,
@@ -27,8 +27,8 @@ def open_unit(
     for k in range(unit["first_predictor"], unit["end_predictor"]):
         for a in range(unit["n_axes"]):
             natural[k, a] = 0.0
-    for e in range(wiring.unit_entries[u]["first"], wiring.unit_entries[u]["end"]):
-        entry = wiring.entries[e]
+    for e in range(routes.unit_entries[u]["first"], routes.unit_entries[u]["end"]):
+        entry = routes.entries[e]
         effect = entry["weight"] * values[entry["row"]] * design[entry["column"]]
         natural[entry["predictor"], entry["axis"]] += effect
     for index in range(unit["first_answer"], unit["end_answer"]):
@@ -143,12 +143,12 @@ def _add_part_curvature(
 def close_unit(
     u: int,
     structure: Structure,
-    wiring: Wiring,
+    routes: Routes,
     design: np.ndarray,
     work: ItemWork,
     gradient: np.ndarray,
 ) -> None:
-    unit, wired, residual = structure.units[u], wiring.unit_entries[u], work.residual
+    unit, wired, residual = structure.units[u], routes.unit_entries[u], work.residual
     for index in range(unit["first_answer"], unit["end_answer"]):
         answer = structure.answers[index]
         for i in range(answer["first_link"], answer["end_link"]):
@@ -165,7 +165,7 @@ def close_unit(
         for v in range(work.observed.shape[1]):
             store(splat(0.0), work.observed, index, v)
     for e in range(wired["first"], wired["end"]):
-        entry = wiring.entries[e]
+        entry = routes.entries[e]
         if entry["tracked"] >= 0:
             weight = entry["weight"] * design[entry["column"]]
             gradient[entry["tracked"]] += weight * residual[entry["predictor"], entry["axis"]]
@@ -178,16 +178,16 @@ def close_unit(
 def close_unit_curvature(
     u: int,
     structure: Structure,
-    wiring: Wiring,
+    routes: Routes,
     design: np.ndarray,
     hessian: np.ndarray,
     curvature: np.ndarray,
 ) -> None:
     """Add to the unit's block. Each pair of entries is taken once; the caller symmetrises."""
-    unit, wired = structure.units[u], wiring.unit_entries[u]
-    block = wiring.blocks[wired["block"]]
+    unit, wired = structure.units[u], routes.unit_entries[u]
+    block = routes.blocks[wired["block"]]
     for e in range(wired["first"], wired["end"]):
-        left = wiring.entries[e]
+        left = routes.entries[e]
         k, head = left["predictor"], left["head"]
         if left["tracked"] < 0 or hessian[k, 0, k - head, 0] == 0:
             continue
@@ -196,7 +196,7 @@ def close_unit_curvature(
             block["offset"] + (left["tracked"] - block["first"]) * block["size"] - block["first"]
         )
         for f in range(e, wired["first"] - 1, -1):  # entries are sorted by predictor
-            right = wiring.entries[f]
+            right = routes.entries[f]
             if right["head"] != head:
                 break
             if right["tracked"] >= 0:

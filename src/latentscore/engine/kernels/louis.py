@@ -1,7 +1,7 @@
 """The posterior second moment of one cell's complete-data score, for Louis's identity.
 
 The score is smooth in θ, so it is expanded in the posterior's own orthonormal polynomials. The
-coefficients are written as columns of `factors`; one matrix product then sums their outer products
+routes are written as columns of `factors`; one matrix product then sums their outer products
 over people. Here the lanes of a vector are polynomials.
 """
 
@@ -16,9 +16,9 @@ from latentscore.engine.kernels.arrays import (
     ItemWork,
     LouisWork,
     PriorWork,
+    Routes,
     Rows,
     Structure,
-    Wiring,
 )
 from latentscore.engine.kernels.posterior import DENSITY, N_ACTIVE, sum_moments
 from latentscore.engine.kernels.prior import MOMENTS, SCORE, normal_score
@@ -32,7 +32,7 @@ def add_factors(
     design: np.ndarray,
     rows: Rows,
     structure: Structure,
-    wiring: Wiring,
+    routes: Routes,
     items: ItemWork,
     prior: PriorWork,
     cells: CellWork,
@@ -45,15 +45,15 @@ def add_factors(
         for j in range(n_items):
             if rows.codes[row, j] >= 0:
                 u, answer = c * n_items + j, structure.first_answer[c, j] + rows.codes[row, j]
-                n_axes = wiring.unit_entries[u]["n_tracked_axes"]
+                n_axes = routes.unit_entries[u]["n_tracked_axes"]
                 _item_scores(u, answer, n_axes, group, structure, items, cells, work)
-                for e in range(wiring.unit_entries[u]["first"], wiring.unit_entries[u]["end"]):
-                    entry = wiring.entries[e]
+                for e in range(routes.unit_entries[u]["first"], routes.unit_entries[u]["end"]):
+                    entry = routes.entries[e]
                     if entry["tracked"] >= 0:
                         score = load(work.scores, entry["predictor"], entry["axis"])
                         weight = entry["weight"] * design[entry["column"]]
                         add_to(weight * score, work.factors, entry["tracked"], first_column + group)
-    _add_prior_factors(c, first_column, design, wiring, prior, cells, work)
+    _add_prior_factors(c, first_column, design, routes, prior, cells, work)
 
 
 @inlined
@@ -152,7 +152,7 @@ def _add_prior_factors(
     c: int,
     first_column: int,
     design: np.ndarray,
-    wiring: Wiring,
+    routes: Routes,
     prior: PriorWork,
     cells: CellWork,
     work: LouisWork,
@@ -164,8 +164,8 @@ def _add_prior_factors(
         sum_moments(c, work.basis[m], slots, cells, moments)
         moments[0, 0] = math.sqrt(cells.class_mass[c]) * (m == 0)
         normal_score(slots, slots, prior.matrices, score)
-        for e in range(len(wiring.latent_entries)):
-            entry = wiring.latent_entries[e]
+        for e in range(len(routes.latent_entries)):
+            entry = routes.latent_entries[e]
             own = entry["latent_class"] == c
             if entry["slot"] == membership:
                 term = moments[0, 0] * (own - math.exp(prior.log_share[entry["latent_class"]]))

@@ -23,7 +23,7 @@ from latentscore.compiled.simd import (
     store,
     total,
 )
-from latentscore.engine.kernels.arrays import CellWork, ItemWork, Nodes, Rows, Structure, Wiring
+from latentscore.engine.kernels.arrays import CellWork, ItemWork, Nodes, Routes, Rows, Structure
 from latentscore.engine.kernels.densities import CATEGORICAL
 from latentscore.engine.kernels.items import tabulate
 
@@ -79,7 +79,7 @@ def list_parts(
     n_static: int,
     rows: Rows,
     structure: Structure,
-    wiring: Wiring,
+    routes: Routes,
     items: ItemWork,
     work: CellWork,
 ) -> None:
@@ -88,13 +88,13 @@ def list_parts(
     uses_pool, n = n_pooled > 0 and 2 * n_missing <= n_items, 0
     if n_missing > 0:
         listed, codes, units = work.listed[c], rows.codes[row], structure.units[c * n_items :]
-        for j in wiring.item_order[:n_pooled]:  # no branch, as missing answers are hard to predict
+        for j in routes.item_order[:n_pooled]:  # no branch, as missing answers are hard to predict
             listed[n] = units[j]["first_part"]
             n += (codes[j] < 0) == uses_pool
     work.counts[c, N_PUT_BACK], work.counts[c, USES_POOL] = n * uses_pool, uses_pool
     work.counts[c, N_STATIC] = n
     for i in range(n_pooled, n_items):
-        j = wiring.item_order[i]
+        j = routes.item_order[i]
         answer = structure.answers[structure.first_answer[c, j] + rows.codes[row, j]]
         for link in range(answer["first_link"], answer["end_link"]):
             p = structure.links[link]["part"]

@@ -10,7 +10,7 @@ import numpy as np
 
 from latentscore.compiled.decorators import inlined
 from latentscore.compiled.simd import load, splat, store
-from latentscore.engine.kernels.arrays import CURVATURE, INFORMATION, PriorWork, Wiring
+from latentscore.engine.kernels.arrays import CURVATURE, INFORMATION, PriorWork, Routes
 
 ROOT, WHITENER, SCRATCH, SPREAD, MOMENTS = range(5)
 SCORE, PROBE, PROBE_SCORE = range(3)
@@ -19,14 +19,14 @@ _LOG_TWO_PI = math.log(2 * math.pi)
 
 
 @inlined
-def open_prior(wiring: Wiring, values: np.ndarray, design: np.ndarray, work: PriorWork) -> None:
+def open_prior(routes: Routes, values: np.ndarray, design: np.ndarray, work: PriorWork) -> None:
     slots = work.slots
     n_classes, n_slots = slots.shape
     for c in range(n_classes):
         for s in range(n_slots):
             slots[c, s] = 0.0
-    for e in range(len(wiring.latent_entries)):
-        entry = wiring.latent_entries[e]
+    for e in range(len(routes.latent_entries)):
+        entry = routes.latent_entries[e]
         slots[entry["latent_class"], entry["slot"]] += (
             values[entry["row"]] * design[entry["column"]]
         )
@@ -118,7 +118,7 @@ def normal_score(
 @inlined
 def close_prior(
     task: int,
-    wiring: Wiring,
+    routes: Routes,
     design: np.ndarray,
     work: PriorWork,
     gradient: np.ndarray,
@@ -137,13 +137,13 @@ def close_prior(
         normal_score(work.slots[c], work.slots[c], matrices, score)
         if n_classes > 1:
             score[n_slots - 1] = matrices[MOMENTS, 0, 0] - everyone * math.exp(work.log_share[c])
-        for e in range(len(wiring.latent_entries)):
-            entry = wiring.latent_entries[e]
+        for e in range(len(routes.latent_entries)):
+            entry = routes.latent_entries[e]
             if entry["latent_class"] == c and entry["tracked"] >= 0:
                 gradient[entry["tracked"]] += design[entry["column"]] * score[entry["slot"]]
         if task >= CURVATURE:
             _slot_hessian(c, task, work)
-            _add_curvature(c, everyone, wiring, design, work, curvature)
+            _add_curvature(c, everyone, routes, design, work, curvature)
 
 
 @inlined
@@ -175,12 +175,12 @@ def _slot_hessian(c: int, task: int, work: PriorWork) -> None:
 def _add_curvature(
     c: int,
     everyone: float,
-    wiring: Wiring,
+    routes: Routes,
     design: np.ndarray,
     work: PriorWork,
     curvature: np.ndarray,
 ) -> None:
-    entries, size = wiring.latent_entries, wiring.blocks[0]["size"]
+    entries, size = routes.latent_entries, routes.blocks[0]["size"]
     membership = work.slots.shape[1] - 1
     for e in range(len(entries)):
         left = entries[e]

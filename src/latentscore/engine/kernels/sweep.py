@@ -18,9 +18,9 @@ from latentscore.engine.kernels.arrays import (
     Nodes,
     Output,
     PriorWork,
+    Routes,
     Rows,
     Structure,
-    Wiring,
 )
 from latentscore.engine.kernels.interpolation import blend, knot_mass, place_knots, record_knot
 from latentscore.engine.kernels.items import (
@@ -57,7 +57,7 @@ def sweep(
     rows: Rows,
     rule: Nodes,
     structure: Structure,
-    wiring: Wiring,
+    routes: Routes,
     items: ItemWork,
     prior: PriorWork,
     cells: CellWork,
@@ -72,7 +72,7 @@ def sweep(
     """
     leave_loops_as_written()
     n_classes, n_bands = len(prior.slots), len(rule.log_weights) // rule.band
-    n_pooled, n_static = (0, 0) if rule.per_cell else (wiring.n_pooled, wiring.n_static)
+    n_pooled, n_static = (0, 0) if rule.per_cell else (routes.n_pooled, routes.n_static)
     cell, before = first, rows.cell_pattern[first]
     while True:
         starting, ending = cell == first, cell == end
@@ -82,7 +82,7 @@ def sweep(
         if new_pattern or new_nodes or ending:
             old, before = rows.patterns[before], pattern
             if ending:
-                _share_pooled_mass(n_pooled, structure, wiring, items, cells)
+                _share_pooled_mass(n_pooled, structure, routes, items, cells)
             _turn_units(
                 task,
                 starting,
@@ -92,24 +92,24 @@ def sweep(
                 old,
                 design,
                 structure,
-                wiring,
+                routes,
                 items,
                 cells,
                 out,
             )
             if task >= GRADIENT and not starting and (new_pattern or ending):
-                close_prior(task, wiring, old, prior, out.gradient, out.curvature)
+                close_prior(task, routes, old, prior, out.gradient, out.curvature)
             if ending:
                 return
             if new_pattern:
-                open_prior(wiring, values, design, prior)
+                open_prior(routes, values, design, prior)
             for c in range(n_classes):
                 if new_nodes:
                     place_nodes(cell if rule.per_cell else 0, c, rule, cells)
                 fields = cells.fields[c]
                 log_prior(c, cells.nodes[c], fields[LOG_WEIGHT], prior, fields[LOG_PRIOR])
             if starting:
-                _tabulate_static(n_pooled, n_static, structure, wiring, items, cells)
+                _tabulate_static(n_pooled, n_static, structure, routes, items, cells)
 
         first_row, run_end = rows.cell_start[cell], rows.run_end[cell]
         n_knots, low, spacing = 0, 0.0, 0.0
@@ -128,7 +128,7 @@ def sweep(
         following = run_end if n_knots else cell + 1
         end_row = rows.cell_start[following]
         for c in range(n_classes):
-            list_parts(cell, c, n_pooled, n_static, rows, structure, wiring, items, cells)
+            list_parts(cell, c, n_pooled, n_static, rows, structure, routes, items, cells)
             sum_statistics(first_row, c, rows, structure, items.statistics, cells.linear)
         # A cell takes one turn. Knots take one each to be read from, and one to hand on their mass.
         for turn in range(n_knots * (1 + (task >= GRADIENT)) if n_knots else 1):
@@ -186,7 +186,7 @@ def sweep(
                         design,
                         rows,
                         structure,
-                        wiring,
+                        routes,
                         items,
                         prior,
                         cells,
@@ -205,7 +205,7 @@ def _turn_units(
     old: np.ndarray,
     design: np.ndarray,
     structure: Structure,
-    wiring: Wiring,
+    routes: Routes,
     items: ItemWork,
     cells: CellWork,
     out: Output,
@@ -214,9 +214,9 @@ def _turn_units(
     changed, closing = 0, task >= GRADIENT and not starting
     for column in range(len(design)):
         changed |= (old[column] != design[column]) << (column % 63)
-    for i in range(len(structure.units) if new_nodes or ending else wiring.n_moving):
-        u = wiring.units_moving_first[i]
-        unit, wired = structure.units[u], wiring.unit_entries[u]
+    for i in range(len(structure.units) if new_nodes or ending else routes.n_moving):
+        u = routes.units_moving_first[i]
+        unit, wired = structure.units[u], routes.unit_entries[u]
         moved = starting or ending or (wired["columns"] & changed) != 0
         if moved or new_nodes:
             for p in range(unit["first_part"], unit["end_part"]):
@@ -225,11 +225,11 @@ def _turn_units(
                     close_part(p, wired["n_tracked_axes"], task, structure, nodes, items)
                 items.span[p, 0] = items.span[p, 1] = 0
         if moved and closing:
-            close_unit(u, structure, wiring, old, items, out.gradient)
+            close_unit(u, structure, routes, old, items, out.gradient)
             if task >= CURVATURE:
-                close_unit_curvature(u, structure, wiring, old, items.hessian, out.curvature)
+                close_unit_curvature(u, structure, routes, old, items.hessian, out.curvature)
         if moved and not ending:
-            open_unit(u, structure, wiring, values, design, items)
+            open_unit(u, structure, routes, values, design, items)
 
 
 @inlined
@@ -237,7 +237,7 @@ def _tabulate_static(
     n_pooled: int,
     n_static: int,
     structure: Structure,
-    wiring: Wiring,
+    routes: Routes,
     items: ItemWork,
     cells: CellWork,
 ) -> None:
@@ -246,7 +246,7 @@ def _tabulate_static(
     n_vectors = items.mass.shape[1]
     for c in range(n_classes):
         for i in range(n_static):
-            unit = structure.units[c * n_items + wiring.item_order[i]]
+            unit = structure.units[c * n_items + routes.item_order[i]]
             for p in range(unit["first_part"], unit["end_part"]):
                 tabulate(p, items.span[p, 0], n_vectors, structure, cells.nodes[c], items)
                 for v in range(n_vectors if i < n_pooled else 0):
@@ -255,12 +255,12 @@ def _tabulate_static(
 
 @inlined
 def _share_pooled_mass(
-    n_pooled: int, structure: Structure, wiring: Wiring, items: ItemWork, cells: CellWork
+    n_pooled: int, structure: Structure, routes: Routes, items: ItemWork, cells: CellWork
 ) -> None:
     n_classes, n_items = structure.first_answer.shape
     for c in range(n_classes):
         for i in range(n_pooled):
-            p = structure.units[c * n_items + wiring.item_order[i]]["first_part"]
+            p = structure.units[c * n_items + routes.item_order[i]]["first_part"]
             for v in range(items.mass.shape[1]):
                 add_to(load(cells.fields, c, POOLED_MASS, v), items.mass, p, v)
 

@@ -1,0 +1,1 @@
+"""Covariates and formulas, and the design columns that they make."""

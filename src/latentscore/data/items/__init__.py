@@ -1,0 +1,1 @@
+"""Answers, their rating scales, and their codes."""

@@ -1,0 +1,1 @@
+"""Whatever the user hands over, as aligned frames of cells."""

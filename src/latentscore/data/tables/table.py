@@ -1,0 +1,262 @@
+"""Turn whatever the user hands over into aligned pandas frames."""
+
+import re
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+from scipy.sparse import issparse
+
+from latentscore.data.messages import listed, shown, unknown_name
+from latentscore.data.tables.cells import Cells, label_of
+from latentscore.exceptions import InputError
+
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The user's data with its rows aligned; build one with `as_table`.
+
+    Attributes
+    ----------
+    X : DataFrame
+    covariates : DataFrame or None
+    weights : ndarray of float64 or None
+    clusters : ndarray of int64 or None
+    reserved : tuple
+        Names of the columns that gave the weights and clusters.
+    unnamed_X, unnamed_covariates : bool
+        Whether that part came as an array, whose columns are matched by position.
+    """
+
+    X: pd.DataFrame
+    covariates: pd.DataFrame | None = None
+    weights: np.ndarray | None = None
+    clusters: np.ndarray | None = None
+    reserved: tuple[Any, ...] = ()
+    unnamed_X: bool = False
+    unnamed_covariates: bool = False
+
+
+def as_table(
+    X: Any, covariates: Any = None, sample_weight: Any = None, cluster: Any = None
+) -> Table:
+    """Convert and align answers, covariates, weights and clusters.
+
+    pandas objects are aligned with a pandas `X` by label; everything else goes by position.
+
+    Parameters
+    ----------
+    X, covariates : DataFrame (pandas or polars), 2-D array, list of rows or mapping of columns
+    sample_weight, cluster : 1-D array-like, or the name of a column of `covariates` or `X`
+
+    Examples
+    --------
+    >>> as_table([[1, 2], [2, 1]], sample_weight=[1, 3]).weights
+    array([1., 3.])
+    """
+    frame, unnamed = as_frame(X, "X")
+    labelled = isinstance(X, pd.DataFrame)
+    others, unnamed_others = None, False
+    if covariates is not None:
+        others, unnamed_others = as_frame(covariates, "covariates")
+        if unnamed_others:
+            others.columns = [f"x{k}" for k in range(others.shape[1])]
+        by_label = labelled and isinstance(covariates, pd.DataFrame)
+        others = aligned(others, frame.index, "covariates", by_label)
+
+    def column(value: Any, option: str) -> pd.Series:
+        if isinstance(value, str):
+            return named_column(value, [others, frame], option)
+        by_label = labelled and isinstance(value, pd.Series | pd.DataFrame)
+        return aligned(_as_series(value, option), frame.index, option, by_label)
+
+    return Table(
+        frame,
+        others,
+        None if sample_weight is None else _weights(column(sample_weight, "sample_weight")),
+        None if cluster is None else _clusters(column(cluster, "cluster")),
+        tuple(name for name in (sample_weight, cluster) if isinstance(name, str)),
+        unnamed,
+        unnamed_others,
+    )
+
+
+def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
+    """`data` as a pandas frame, and whether its columns came without names."""
+    if isinstance(data, pd.DataFrame):
+        return _with_plain_names(data), False
+    if type(data).__module__.startswith("polars") and hasattr(data, "get_columns"):
+        return pd.DataFrame({part.name: _from_polars(part) for part in data.get_columns()}), False
+    if hasattr(data, "column_names") and hasattr(data, "to_pandas"):  # an Arrow table
+        return data.to_pandas(), False
+    if hasattr(data, "__dask_graph__"):  # numpy would fetch every row, and drop the labels
+        raise InputError(
+            f"{what} is a dask collection, but this needs it in memory. Pass {what}.compute(), or "
+            "a sample of it. The estimators take a dask DataFrame."
+        )
+    if issparse(data):
+        raise InputError(
+            f"{what} is a sparse matrix, in which a zero could be an answer or a gap. "
+            f"Pass dense data, such as {what}.toarray(), with NaN for what is missing."
+        )
+    if isinstance(data, Mapping) and data and not any(map(is_list_like, data.values())):
+        data = [data]  # one person, typed by hand
+    is_rows = isinstance(data, list | tuple) and len(data) > 0
+    records = is_rows and all(isinstance(row, Mapping | pd.Series) for row in data)
+    if records or isinstance(data, Mapping) or getattr(getattr(data, "dtype", 0), "names", None):
+        try:
+            return _with_plain_names(pd.DataFrame(data)), False
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{what} cannot be read as a table: {error}.") from error
+    array = _as_array(data)
+    if array.ndim != 2:
+        raise InputError(_not_a_table(data, array.ndim, what))
+    if array.dtype.kind == "c":
+        raise InputError(f"Complex data not supported: {what} must hold real numbers or labels.")
+    return pd.DataFrame(array, copy=False), True
+
+
+def positions_of(names: list[Any], frame: pd.DataFrame) -> list[int]:
+    """Where each name is among the frame's columns; -1 if it is not there."""
+    columns = frame.columns.tolist()
+    places = {name: k for k, name in enumerate(columns)}
+    if len(places) < len(columns):
+        repeated = {name for k, name in enumerate(columns) if places[name] != k}
+        if wanted := [name for name in dict.fromkeys(names) if name in repeated]:
+            raise InputError(
+                f"More than one column is named {listed(wanted)}. Rename or drop the repeats."
+            )
+    return [places.get(name, -1) for name in names]
+
+
+def named_column(name: Any, frames: list[pd.DataFrame | None], option: str) -> pd.Series:
+    """The column of that name in the first frame that has it."""
+    present = [frame for frame in frames if frame is not None]
+    for frame in present:
+        if isinstance(name, Hashable) and (place := positions_of([name], frame)[0]) >= 0:
+            return frame.iloc[:, place]
+    known = [column for frame in present for column in frame.columns]
+    raise unknown_name(name, known, option, "a column")
+
+
+def plain_name(name: Any) -> Any:
+    """A column name that JSON can hold."""
+    if isinstance(name, tuple):
+        return tuple(map(plain_name, name))
+    return str(name) if isinstance(name, str) else label_of(name)
+
+
+def _with_plain_names(frame: pd.DataFrame) -> pd.DataFrame:
+    columns = frame.columns
+    if columns.inferred_type in ("string", "integer", "empty") and not columns.hasnans:
+        return frame
+    names = pd.Index([plain_name(name) for name in columns], dtype=object, tupleize_cols=False)
+    return frame.set_axis(names, axis=1)
+
+
+def _from_polars(column: Any) -> Any:
+    # polars' own to_pandas needs pyarrow.
+    if hasattr(column.dtype, "categories") and type(column.dtype).__name__ == "Enum":
+        return pd.Categorical(column.to_list(), column.dtype.categories.to_list(), ordered=True)
+    if column.dtype.is_integer() or column.dtype.is_float():
+        return column.to_numpy()
+    return pd.Series(column.to_list(), dtype=object)
+
+
+def _as_array(data: Any) -> np.ndarray:
+    if isinstance(data, np.ma.MaskedArray):
+        numeric = data.dtype.kind in "biuf"
+        return np.asarray(np.ma.filled(data.astype(float if numeric else object), np.nan))
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise InputError("The rows differ in length. Fill the gaps with None or NaN.") from error
+    # numpy turns the numbers in a list into text if one cell is text.
+    return np.array(data, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _not_a_table(data: Any, dimensions: int, what: str) -> str:
+    start = f"{what} must be a 2-D table with a row for each person"
+    if dimensions != 1:
+        found = f"{dimensions}-D" if dimensions else f"a {type(data).__name__}"
+        return f"{start}, but it is {found}. Read files with pandas first, and pass the frame."
+    if what == "covariates":
+        return f"{start}, but it is 1-D. For one covariate pass data[['age']], with two brackets."
+    return f"{start}, but it is 1-D. Reshape your data: for one person pass X.iloc[[0]] or [row]."
+
+
+def _as_series(values: Any, option: str) -> pd.Series:
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        return values.iloc[:, 0]
+    if isinstance(values, pd.Series):
+        return values
+    array = _as_array(values)
+    if array.ndim != 1 and array.shape[1:] != (1,):
+        raise InputError(
+            f"{option} must hold one value for each person, or name a column, "
+            f"but its shape is {array.shape}."
+        )
+    return pd.Series(array.ravel(), name=option)
+
+
+def aligned(part: Any, index: pd.Index, what: str, by_label: bool = True, to: str = "X") -> Any:
+    """`part`, which the user calls `what`, in the order of the `index` of the table `to`."""
+    if len(part) != len(index):
+        raise InputError(
+            f"{to} has {len(index):,} rows and {what} has {len(part):,}. Select the same people in "
+            f"both, for example with {what}.loc[{to}.index]."
+        )
+    if not by_label or part.index.equals(index):
+        return part
+    by_position = f"If the rows are already in the same order, use {what}.set_axis({to}.index)."
+    for labels in (index, part.index):
+        if not labels.is_unique:
+            raise InputError(
+                f"{to} and {what} have different indexes, and the label "
+                f"{shown(labels[labels.duplicated()][0])} is repeated, so their rows cannot be "
+                f"matched. {by_position}"
+            )
+    places = part.index.to_flat_index().get_indexer(index.to_flat_index())
+    if (places < 0).any():
+        raise InputError(
+            f"The index of {what} lacks these labels of {to}: {listed(index[places < 0], 5)}. "
+            f"Rows are matched by label. {by_position}"
+        )
+    return part.take(places)
+
+
+def _weights(column: pd.Series) -> np.ndarray:
+    cells = Cells(column)
+    weights = np.array(cells.numbers)
+    wrong = ~(np.isfinite(weights) & (weights >= 0))
+    if wrong.any():
+        raise InputError(
+            f"sample_weight is negative, missing or not a number in {wrong.sum():,} of the rows, "
+            f"such as {cells.first(wrong)}. Give those people a weight (0 leaves them out)."
+        )
+    return weights
+
+
+def _clusters(column: pd.Series) -> np.ndarray:
+    # Whole numbers stand for themselves and other labels for their hash, so that partitions agree
+    # without talking to each other.
+    cells = Cells(column)
+    labels = [label_of(value) for value in cells.distinct]
+    labels = [int(x) if isinstance(x, str) and _WHOLE.fullmatch(x) else x for x in labels]
+    absent = cells.spread([label == "" for label in labels], True, bool)
+    if absent.any():
+        raise InputError(
+            f"cluster is missing in {absent.sum():,} of the rows. Give each of those people a "
+            "cluster, or drop the rows."
+        )
+    hashes = pd.util.hash_array(np.array([str(label) for label in labels], dtype=object))
+    ids = [
+        label if isinstance(label, int) and abs(label) < 2**63 else hashed
+        for label, hashed in zip(labels, hashes.view(np.int64).tolist(), strict=True)
+    ]
+    return cells.spread(ids, 0, np.int64)

@@ -1,0 +1,1 @@
+"""Where the rows live: in this process's threads, or on a dask cluster."""

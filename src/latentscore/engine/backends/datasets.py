@@ -1,0 +1,73 @@
+"""Coded rows, wherever they live."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from latentscore.data import ReadOptions, Sample, Schema, as_table, read
+from latentscore.engine.backends.runner import Runner, ThreadRunner
+from latentscore.engine.blocks import AnswerKeys
+from latentscore.model import Model
+
+
+class UserData(NamedTuple):
+    """The arguments of a call, as given."""
+
+    X: Any
+    covariates: Any = None
+    sample_weight: Any = None
+    cluster: Any = None
+
+    @property
+    def is_lazy(self) -> bool:
+        """Whether any part is a dask frame; nobody can have made one without importing dask."""
+        dask = sys.modules.get("dask.dataframe")
+        return dask is not None and any(isinstance(x, dask.DataFrame | dask.Series) for x in self)
+
+
+class Dataset(ABC):
+    """Everyone in one call, coded by one schema."""
+
+    weighted: bool
+    clustered: bool
+
+    @abstractmethod
+    def runner(self, model: Model, frequency_weights: bool, n_jobs: int | None) -> Runner:
+        """Blocks for this model, and for any that differs only in its free parameters' effects."""
+
+    @abstractmethod
+    def per_person(self, function: Callable[[Sample], pd.DataFrame]) -> pd.DataFrame:
+        """Apply a function that gives a row for each person. Dask data give a lazy frame."""
+
+
+class InMemory(Dataset):
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self.weighted, self.clustered = sample.weights is not None, sample.clusters is not None
+
+    def runner(self, model: Model, frequency_weights: bool, n_jobs: int | None) -> Runner:
+        return ThreadRunner(self.sample, AnswerKeys.of(model), frequency_weights, n_jobs)
+
+    def per_person(self, function: Callable[[Sample], pd.DataFrame]) -> pd.DataFrame:
+        return function(self.sample)
+
+
+def learn(data: UserData, options: ReadOptions) -> tuple[Schema, Dataset]:
+    """Learn how to code the data, and code them."""
+    if data.is_lazy:
+        from latentscore.engine.backends import distributed
+
+        return distributed.learn(data, options)
+    schema, sample = read(as_table(*data), options)
+    return schema, InMemory(sample)
+
+
+def encode(data: UserData, schema: Schema) -> Dataset:
+    if data.is_lazy:
+        from latentscore.engine.backends import distributed
+
+        return distributed.encode(data, schema)
+    return InMemory(schema.encode(as_table(*data)))

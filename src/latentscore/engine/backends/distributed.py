@@ -1,0 +1,260 @@
+"""Rows that live on a dask cluster. Imported only when the data are dask collections.
+
+The workers hold one copy of the rows, as coded blocks, and only while a runner lives. All that
+they hold comes from tasks, never from `scatter`, so dask can rebuild what a lost worker had.
+"""
+
+import operator
+import pickle
+import uuid
+import zlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial, reduce
+from typing import Any
+
+import cloudpickle
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import distributed
+import numpy as np
+import pandas as pd
+
+from latentscore.data import ReadOptions, Sample, Schema, Table, as_table, learn_schema
+from latentscore.data.items.coding import NO_ANSWER
+from latentscore.engine.backends.datasets import Dataset, UserData
+from latentscore.engine.backends.runner import Runner, Sum, fitting_blocks
+from latentscore.engine.backends.threads import serial_blas
+from latentscore.engine.blocks import AnswerKeys, Block
+from latentscore.engine.totals import Totals
+from latentscore.exceptions import InputError, warnings_sent_to
+from latentscore.model import Model
+
+_FAN_IN = 8  # sums that one task adds, and the most that reach the client
+
+
+class Partitions:
+    """The arguments of a call, as collections whose partitions hold the same people."""
+
+    def __init__(self, data: UserData) -> None:
+        X = data.X
+        if not isinstance(X, dd.DataFrame):
+            raise InputError(
+                "X must be a dask DataFrame when any argument is a dask collection, but its type "
+                f"is {type(X).__name__}. Convert X, or call .compute() on the dask arguments."
+            )
+        others = zip(data._fields[1:], data[1:], strict=True)
+        self._data = UserData(X, *(_beside(X, name, value) for name, value in others))
+
+    def __getstate__(self) -> dict[str, bytes]:
+        # Left packed until it is needed, so that a pickled model loads where the files are absent.
+        return {"_packed": vars(self).get("_packed") or cloudpickle.dumps(self._data)}
+
+    @cached_property
+    def _data(self) -> UserData:
+        return pickle.loads(vars(self)["_packed"])
+
+    def submit(self, function: Callable[[Table], Any]) -> list[distributed.Future]:
+        """Start `function` on each partition's table, which is let go afterwards."""
+        client, call, n = _client(), _pack(function), self._data.X.npartitions
+        # dask's full optimiser may merge small files in one collection and not in another.
+        columns = [
+            part.simplify().to_delayed(optimize_graph=False) if _is_frame(part) else [part] * n
+            for part in self._data
+        ]
+        read = dask.delayed(_on_table, pure=False)
+        tasks = [
+            read(call, *parts, dask_key_name=key)
+            for key, parts in zip(_keys("read", n), zip(*columns, strict=True), strict=True)
+        ]
+        return client.compute(tasks)
+
+    def gather(self, function: Callable[[Table], Any]) -> list[Any]:
+        return _client().gather(self.submit(function))
+
+    def lazily(self, function: Callable[[Table], pd.DataFrame], meta: pd.DataFrame) -> Any:
+        return dd.map_partitions(
+            partial(_on_table, _pack(function)),
+            *self._data,
+            meta=meta,
+            align_dataframes=False,
+            enforce_metadata=False,
+            token="latentscore-score",
+        )
+
+    def empty_table(self) -> Table:
+        return as_table(*(part._meta if _is_frame(part) else part for part in self._data))
+
+
+class OnCluster(Dataset):
+    """A recipe for the coded rows: each use reads the partitions again."""
+
+    def __init__(self, partitions: Partitions, schema: Schema) -> None:
+        self._partitions, self._schema = partitions, schema
+        self._empty = empty = schema.encode(partitions.empty_table())
+        self.weighted, self.clustered = empty.weights is not None, empty.clusters is not None
+        self._first_totals: Totals | None = None
+
+    def runner(self, model: Model, frequency_weights: bool, n_jobs: int | None) -> Runner:
+        code = partial(_coded_blocks, self._schema, AnswerKeys.of(model))
+        runner = ClusterRunner(self._partitions.submit(code), frequency_weights, n_jobs)
+        first = self._first_totals = self._first_totals or runner.totals
+        if not _same_rows(first, runner.totals):
+            raise InputError(
+                "The dask DataFrame no longer gives the rows that were fitted, so its files have "
+                "changed. Restore them, or fit again."
+            )
+        return runner
+
+    def per_person(self, function: Callable[[Sample], pd.DataFrame]) -> pd.DataFrame:
+        # Someone with no answers shows the widest types: a class number is then a float.
+        meta = function(_with_no_answers(self._empty)).iloc[:0].set_axis(self._empty.index)
+        return self._partitions.lazily(partial(_per_person, self._schema, function, meta), meta)
+
+
+class ClusterRunner(Runner):
+    """Blocks in the workers' memory. One task sums all the blocks of a partition."""
+
+    def __init__(
+        self, partitions: list[distributed.Future], frequency_weights: bool, n_jobs: int | None
+    ) -> None:
+        super().__init__(frequency_weights, n_jobs)
+        self._client = _client()  # other threads call `total`, and may have another default
+        sizes = self._client.gather(self._map("count", len, partitions))
+        self._partitions = [part for part, size in zip(partitions, sizes, strict=True) if size]
+        if not self._partitions:
+            raise InputError("The dask DataFrame has no rows with answers. Check its files.")
+
+    def total(self, function: Callable[..., Sum], *arguments: Any) -> Sum:
+        # Each task carries the call. As a task of its own, it would draw blocks to its worker.
+        call = _pack((function, arguments))
+        sums = self._map("sum", partial(_sum_over_blocks, call), self._partitions)
+        while len(sums) > _FAN_IN:
+            groups = [sums[first : first + _FAN_IN] for first in range(0, len(sums), _FAN_IN)]
+            sums = self._map("add", _add, groups)
+        return _add(self._client.gather(sums))
+
+    def _map(self, name: str, function: Callable[..., Any], inputs: list[Any]) -> list[Any]:
+        return self._client.map(function, inputs, key=_keys(name, len(inputs)))
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    """One partition's blocks. dask goes by their size when it places tasks and spills to disk."""
+
+    blocks: list[Block]
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} blocks>"  # dask logs the arguments of a failed task
+
+    def __sizeof__(self) -> int:
+        arrays = (array for block in self.blocks for array in (*block.rows, block.positions))
+        return sum(array.nbytes for array in arrays)
+
+
+def learn(data: UserData, options: ReadOptions) -> tuple[Schema, Dataset]:
+    partitions = Partitions(data)
+    schema = learn_schema(partitions.gather, options, partitions.empty_table())
+    return schema, OnCluster(partitions, schema)
+
+
+def encode(data: UserData, schema: Schema) -> Dataset:
+    return OnCluster(Partitions(data), schema)
+
+
+def _client() -> distributed.Client:
+    try:
+        return distributed.get_client()
+    except ValueError:
+        raise InputError(
+            "The data are a dask DataFrame, but no dask client is running. Start one with "
+            "dask.distributed.Client(), or pass X.compute() if the rows fit in memory."
+        ) from None
+
+
+def _is_frame(part: Any) -> bool:
+    return isinstance(part, dd.DataFrame | dd.Series)
+
+
+def _beside(X: dd.DataFrame, name: str, value: Any) -> Any:
+    """Covariates, weights or clusters in a form that goes with each partition of `X`."""
+    if value is None or (isinstance(value, str) and name != "covariates"):
+        return value
+    if not _is_frame(value) and (name == "covariates" or not isinstance(value, da.Array)):
+        kind = "DataFrame" if name == "covariates" else "Series or a column's name"
+        raise InputError(
+            f"X is a dask DataFrame, so {name} must be a dask {kind}, but its type is "
+            f"{type(value).__name__}. Keep all the columns in one dask DataFrame, and select them."
+        )
+    if value.npartitions != X.npartitions:
+        raise InputError(
+            f"X has {X.npartitions} partitions and {name} has {value.npartitions}, so their rows "
+            "cannot be matched. Select both from one dask DataFrame, without .values or .persist()."
+        )
+    return value if _is_frame(value) else dd.from_dask_array(value, index=X.index)
+
+
+def _same_rows(one: Totals, other: Totals) -> bool:
+    return one.n_rows == other.n_rows and all(
+        np.allclose(getattr(one, sums), getattr(other, sums), 1e-9, 1e-9 * one.total_weight)
+        for sums in ("answer_counts", "value_sums", "design_products")
+    )
+
+
+def _with_no_answers(empty: Sample) -> Sample:
+    return Sample(
+        index=pd.RangeIndex(1),
+        codes=np.full((1, empty.codes.shape[1]), NO_ANSWER, np.int8),
+        values=np.zeros((1, empty.values.shape[1])),
+        design=np.zeros((1, empty.design.shape[1])),
+        weights=None,
+        clusters=None,
+        valid=np.zeros(1, np.bool_),
+    )
+
+
+def _keys(name: str, n: int) -> list[Any]:
+    group = f"latentscore-{name}-{uuid.uuid4().hex}"
+    return [(group, k) for k in range(n)]
+
+
+def _pack(call: Any) -> bytes:
+    """Serialised once, and opaque to dask, which would search it for keys in every task."""
+    return zlib.compress(cloudpickle.dumps(call), 1)
+
+
+# What follows runs on the workers.
+
+
+@lru_cache(maxsize=4)
+def _unpack(call: bytes) -> Any:
+    return pickle.loads(zlib.decompress(call))
+
+
+def _on_table(call: bytes, *parts: Any) -> Any:
+    with warnings_sent_to(distributed.warn):
+        return _unpack(call)(as_table(*parts))
+
+
+def _coded_blocks(schema: Schema, answer_keys: AnswerKeys, table: Table) -> _Blocks:
+    return _Blocks(fitting_blocks(schema.encode(table), answer_keys, n_jobs=1))
+
+
+def _per_person(
+    schema: Schema, function: Callable[[Sample], pd.DataFrame], meta: pd.DataFrame, table: Table
+) -> pd.DataFrame:
+    return function(schema.encode(table)).astype(meta.dtypes)
+
+
+def _sum_over_blocks(call: bytes, partition: _Blocks) -> Any:
+    function, arguments = _unpack(call)
+    with warnings_sent_to(distributed.warn), serial_blas():
+        return _add(function(block, *arguments) for block in partition.blocks)
+
+
+def _add(sums: Iterable[Sum]) -> Sum:
+    return reduce(operator.add, sums)

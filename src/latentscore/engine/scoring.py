@@ -1,0 +1,127 @@
+"""Posterior moments for scoring, by a rule that no other person in the call can change."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from latentscore.compiled.simd import LANES
+from latentscore.data import Sample
+from latentscore.engine.backends.threads import ordered_map
+from latentscore.engine.blocks import AnswerKeys, Block, cut, make_block
+from latentscore.engine.estep import integrate
+from latentscore.engine.layout import Layout
+from latentscore.engine.modes import point_estimates
+from latentscore.engine.rules import Adaptive, Grid
+from latentscore.model import Item, Kind, Model
+from latentscore.model.families import Density
+
+_REACH = 8.0  # standard deviations
+_FARTHEST_NODE = 2000
+
+
+class Posterior(NamedTuple):
+    """For each row of a block, or of a sample."""
+
+    loglik: np.ndarray  # (rows,)
+    class_probabilities: np.ndarray  # (rows, classes)
+    estimates: np.ndarray  # (rows, classes, dimensions)
+    covariances: np.ndarray  # (rows, classes, dimensions, dimensions)
+
+
+class Scorer:
+    """Scores blocks with one model."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.layout, self.answer_keys = model, Layout(model), AnswerKeys.of(model)
+        size, densities = len(model.dimensions), self.layout.densities
+        self._adaptive = Adaptive.of(self.layout, 3)
+        self._spacing = (
+            _safe_spacing(model) if size == 1 and densities == {Density.CATEGORICAL} else None
+        )
+
+    def score(self, sample: Sample, method: str = "eap", n_jobs: int | None = None) -> Posterior:
+        """Everyone's estimates in each class; NaN for rows that are not valid.
+
+        With one class, only "eap" gives the log-likelihood.
+        """
+        n, n_classes, size = len(sample.codes), self.model.n_classes, len(self.model.dimensions)
+        shapes = [(n,), (n, n_classes), (n, n_classes, size), (n, n_classes, size, size)]
+        result = Posterior(*(np.full(shape, np.nan) for shape in shapes))
+
+        def fill(positions: np.ndarray) -> None:
+            block = make_block(sample, positions, self.answer_keys)
+            for whole, part in zip(result, self._posterior(block, method), strict=True):
+                whole[block.positions] = part
+
+        list(ordered_map(fill, cut(sample.valid, self.answer_keys), n_jobs))
+        return result
+
+    def _posterior(self, block: Block, method: str) -> Posterior:
+        if method == "eap":
+            return self._integrated(block)
+        n, n_classes = len(block.positions), self.model.n_classes
+        loglik, probabilities = np.full(n, np.nan), np.ones((n, 1))
+        if n_classes > 1:
+            loglik, probabilities, _, _ = self._integrated(block)
+        found = [
+            point_estimates(block, self.model, self.layout, c, method) for c in range(n_classes)
+        ]
+        cell = block.cell_of_row
+        estimates, covariances = (np.stack(part, axis=1)[cell] for part in zip(*found, strict=True))
+        return Posterior(loglik, probabilities, estimates, covariances)
+
+    def _integrated(self, block: Block) -> Posterior:
+        if self._spacing is None:
+            return self._by(block, self._adaptive)
+        grid = self._grid(block, self._spacing)
+        result = self._by(block, grid)
+        means, deviations = result.estimates[..., 0], np.sqrt(np.abs(result.covariances[..., 0, 0]))
+        room = np.minimum(means - grid.low[:, 0], grid.high[:, 0] - means)
+        resolved = (deviations > 0.9 * self._spacing) & (room > (_REACH - 1) * deviations)
+        redo = np.flatnonzero(~resolved.all(axis=1))
+        if len(redo):
+            redone = self._by(block.unmerged(redo), self._adaptive)
+            for whole, part in zip(result, redone, strict=True):
+                whole[redo] = part
+        return result
+
+    def _by(self, block: Block, rule: Grid | Adaptive) -> Posterior:
+        out = integrate(block, self.model, self.layout, rule)
+        cell = slice(None) if block.n_cells == len(block.positions) else block.cell_of_row
+        return Posterior(
+            out.loglik, out.class_probabilities, out.means[cell], out.covariances[cell]
+        )
+
+    def _grid(self, block: Block, spacing: float) -> Grid:
+        """A fixed lattice, on which more people only add vectors far from the others."""
+        model, patterns, ends = self.model, block.rows.patterns, []
+        for c in range(model.n_classes):
+            mean = model.latent_mean(patterns, c)
+            reach = (_REACH + 1) * model.latent_root(patterns, c)[:, 0]
+            ends.append([(mean - reach).min(), (mean + reach).max()])
+        steps = np.clip(np.array(ends) / spacing, -_FARTHEST_NODE, _FARTHEST_NODE)
+        low = np.floor(steps[:, :1] / LANES) * LANES
+        count = int((steps[:, 1:] - low).max()) + 2
+        return Grid(low * spacing, np.full_like(low, spacing), (count + -count % LANES,))
+
+
+def _safe_spacing(model: Model) -> float:
+    """The SD of the narrowest posterior that usual covariates allow."""
+    table = model.table
+    reach = np.abs(model.values) * np.where(table.column > 0, 2.0, 1.0)
+    is_loading = (table.kind == int(Kind.LOADING)) & (table.latent_class == 0)
+    slopes = np.bincount(table.item[is_loading], reach[is_loading], len(model.items))
+    ranges = np.array([_score_range(item) for item in model.items])
+    is_variance = table.kind == int(Kind.LOG_VARIANCE)
+    narrowing = np.where(table.column > 0, reach, -model.values)[is_variance]
+    log_precision = np.bincount(table.latent_class[is_variance], narrowing).max()
+    information = np.exp(min(log_precision, 12.0)) + ((slopes * ranges) ** 2).sum() / 4
+    return float(min(information**-0.5, 0.7 / max(slopes.max(), 1e-9)))
+
+
+@lru_cache(maxsize=4096)
+def _score_range(item: Item) -> float:
+    """Twice the largest SD of the item's score; an answer in several parts adds their variances."""
+    n_parts = max(len(answer.parts) for answer in item.form.answers)
+    return float(np.ptp(np.append(item.form.scoring, 0.0)) * np.sqrt(n_parts))

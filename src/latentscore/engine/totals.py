@@ -1,0 +1,93 @@
+"""What a fit needs to know of the data as a whole, summed over blocks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentscore.engine.blocks import Block
+from latentscore.model import Item
+from latentscore.model.families import Tally
+
+_MANY_VALUES = 64
+
+
+@dataclass(frozen=True)
+class Totals:
+    n_rows: int
+    answer_counts: np.ndarray
+    first_answer: np.ndarray
+    value_sums: np.ndarray  # (2, numeric items): of the values and of their squares
+    design_products: np.ndarray  # Σ weight × z z′
+    column_values: tuple[frozenset[float] | None, ...]  # None for a column with many
+
+    @classmethod
+    def of(cls, block: Block) -> "Totals":
+        rows = block.rows
+        distinct = [np.unique(column) for column in rows.patterns.T]
+        return cls(
+            len(rows.codes),
+            block.answer_counts,
+            block.answer_keys.first_answer,
+            np.array([np.einsum("n,nj->j", rows.weights, rows.values**power) for power in (1, 2)]),
+            np.einsum("n,ni,nj->ij", block.pattern_weights, rows.patterns, rows.patterns),
+            tuple(frozenset(v.tolist()) if len(v) < _MANY_VALUES else None for v in distinct),
+        )
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(
+            self.n_rows + other.n_rows,
+            self.answer_counts + other.answer_counts,
+            self.first_answer,
+            self.value_sums + other.value_sums,
+            self.design_products + other.design_products,
+            tuple(
+                a | b if a and b and len(a | b) < _MANY_VALUES else None
+                for a, b in zip(self.column_values, other.column_values, strict=True)
+            ),
+        )
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.design_products[0, 0])
+
+    @property
+    def design_mean(self) -> np.ndarray:
+        return self.design_products[0] / self.total_weight
+
+    @property
+    def design_covariance(self) -> np.ndarray:
+        mean = self.design_mean
+        return self.design_products / self.total_weight - np.outer(mean, mean)
+
+    def incomplete_items(self) -> np.ndarray:
+        return np.flatnonzero(self.answer_counts[self.first_answer - 1] > 0)
+
+    def unexplained(self) -> np.ndarray:
+        """For each design column, roughly the share of its mean square that the others leave."""
+        moments = self.design_products / self.total_weight
+        if len(moments) == 1:
+            return np.ones(1)
+        shares = 1 / np.abs(np.diagonal(np.linalg.inv(moments + 1e-13 * np.diag(np.diag(moments)))))
+        return np.append(1.0, np.minimum(shares[1:], 1.0))
+
+    def n_patterns(self, columns: np.ndarray) -> float:
+        """An upper bound on the distinct rows of these design columns."""
+        values = [self.column_values[column] for column in set(columns.tolist())]
+        return float(np.prod([len(own) if own else np.inf for own in values], dtype=float))
+
+    def contrasts(self) -> np.ndarray:
+        """For each design column, the distance between its two values, or else 2 SD."""
+        return np.array(
+            [max(own) - min(own) if own and len(own) == 2 else 2.0 for own in self.column_values]
+        )
+
+    def tallies(self, items: tuple[Item, ...], weight_factor: float) -> list[Tally]:
+        result, sums = [], iter(self.value_sums.T * weight_factor)
+        counts = self.answer_counts * weight_factor
+        for item, first in zip(items, self.first_answer.tolist(), strict=True):
+            if item.used:
+                result.append(Tally(counts[first : first + len(item.used)], 0.0, 0.0))
+            else:
+                mean, square = next(sums) / counts[first]
+                result.append(Tally(counts[first : first + 1], mean, square - mean**2))
+        return result

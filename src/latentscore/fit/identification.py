@@ -1,0 +1,225 @@
+"""Checks, before any fitting, that the data can tell the parameters apart."""
+
+import math
+from collections.abc import Iterable
+from functools import cache
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from latentscore.data import Schema
+from latentscore.data.messages import listed, shown
+from latentscore.engine.backends.runner import Runner
+from latentscore.engine.blocks import Block
+from latentscore.exceptions import DataWarning, NotIdentifiedError, warn
+from latentscore.model import Kind, Model, Row, Status
+
+_NEGLIGIBLE = 1e-11  # share of a column's variation
+
+
+def check_structure(model: Model) -> None:
+    """Refuse too few items, and dimensions that the items cannot separate."""
+    table, size = model.table, len(model.dimensions)
+    is_loading = (table.kind == int(Kind.LOADING)) & (table.column == 0) & (table.latent_class == 0)
+    has_free_unit = [
+        table.status[table.number[Row(Kind.LOG_VARIANCE, -1, d)]] == Status.SCALE
+        for d in range(size)
+    ]
+    is_anchored = bool(
+        ((table.kind == int(Kind.INTERCEPT)) & (table.status == int(Status.FIXED))).any()
+    )
+    for d, name in enumerate(model.dimensions):
+        n_items = np.count_nonzero(is_loading & (table.position == d))
+        needed = 1 if is_anchored else 3 if has_free_unit[d] and size == 1 else 2
+        if n_items < needed:
+            raise NotIdentifiedError(
+                f"{shown(name)} is not identified: it has too few items whose answers vary with it "
+                f"({n_items} feature(s), and this model needs {needed}). Add items."
+            )
+    if all(item.used for item in model.items) and not table.column.any():
+        n_patterns = math.prod(sum(item.used) for item in model.items[:64])
+        if table.n_free >= n_patterns:
+            raise NotIdentifiedError(
+                f"The model is not identified: it has {table.n_free} parameters, and too few items "
+                f"for them ({n_patterns} patterns of answers). Add items, or use fewer classes or "
+                "dimensions."
+            )
+    if size > 1 and not is_anchored:
+        _check_dimensions_differ(model, has_free_unit)
+
+
+def _check_dimensions_differ(model: Model, has_free_unit: list[bool]) -> None:
+    size = len(model.dimensions)
+    products = np.zeros((len(model.items), size, size))
+    for own, item in zip(products, model.items, strict=True):
+        own[np.ix_(item.dimensions, item.dimensions)] = item.form.scoring.T @ item.form.scoring
+    involved = _in_null_space(products.sum(axis=0), np.einsum("jdd->d", products))
+    if involved.any():
+        raise NotIdentifiedError(
+            f"The dimensions {listed(np.array(model.dimensions)[involved].tolist())} are not "
+            "identified: their weights are linearly dependent on these items and categories. Leave "
+            "one out, or add items that tell them apart (reversed ones, for acquiescence)."
+        )
+    for inner, outer in np.argwhere(~np.eye(size, dtype=bool)).tolist():
+        own = products[products[:, inner, inner] > 0]
+        squares = own[:, inner, inner] * own[:, outer, outer]
+        parallel = (squares > 0) & np.isclose(own[:, inner, outer] ** 2, squares)
+        if has_free_unit[inner] and parallel.all():
+            raise NotIdentifiedError(
+                f"{shown(model.dimensions[inner])} and {shown(model.dimensions[outer])} are not "
+                "identified: with free loadings, each needs an item that measures it and not the "
+                "other."
+            )
+
+
+class Overlap:
+    """Which covariate values occur among the people who answered each item."""
+
+    def __init__(self, runner: Runner, n_items: int) -> None:
+        totals = runner.totals
+        self._everyone = totals.design_products
+        self._variation = totals.total_weight * np.diagonal(totals.design_covariance)
+        incomplete = totals.incomplete_items()
+        incomplete = incomplete if len(self._everyone) > 1 else incomplete[:0]
+        own = runner.total(_design_products, incomplete) if len(incomplete) else ()
+        self._products = [self._everyone, *own]
+        self._kind_of_item = np.zeros(n_items, int)
+        self._kind_of_item[incomplete] = 1 + np.arange(len(incomplete))
+        self._left = cache(self._left_after)
+
+    def estimable(self, item: int, columns: Iterable[int]) -> tuple[int, ...]:
+        """The columns that vary among the item's respondents, beyond the earlier ones."""
+        return self._left(int(self._kind_of_item[item]), tuple(columns))[0]
+
+    def unidentified_impact(self, model: Model) -> list[Row]:
+        """Impact effects that DIF on every relevant item could mimic."""
+        rows = [model.table.rows[number] for number in np.flatnonzero(model.table.column)]
+        if not rows:
+            return []
+        dif: dict[tuple[int, int], set[int]] = {}
+        for row in rows:
+            dif.setdefault((row.kind, row.item), set()).add(row.column)
+        found: list[Row] = []
+        for kind, mimic in ((Kind.MEAN, Kind.INTERCEPT), (Kind.LOG_VARIANCE, Kind.LOADING)):
+            for d in range(len(model.dimensions)):
+                impact = [row for row in rows if row.kind == kind and row.position == d]
+                if not impact:
+                    continue
+                members = [j for j, item in enumerate(model.items) if d in item.dimensions]
+                # With fixed loadings, a group's own items show its variance.
+                if kind == Kind.LOG_VARIANCE and _has_fixed_loading(model, members, d):
+                    continue
+                columns = [row.column for row in impact]
+                cases = {
+                    (
+                        int(self._kind_of_item[j]),
+                        tuple(sorted(dif.get((mimic, j), ()))),
+                        _is_fixed(model, j, mimic),
+                    )
+                    for j in members
+                }
+                left = sum(
+                    self._products[k] if fixed else self._left(k, own)[1] for k, own, fixed in cases
+                )
+                products = np.asarray(left)[np.ix_(columns, columns)]
+                found += compress(impact, _in_null_space(products, self._variation[columns]))
+        return found
+
+    def _left_after(
+        self, kind: int, columns: tuple[int, ...]
+    ) -> tuple[tuple[int, ...], np.ndarray]:
+        """The independent ones of these columns, and cross products net of them and a constant."""
+        left, kept = self._products[kind], []
+        for column in (0, *columns):
+            if column == 0 or left[column, column] > _NEGLIGIBLE * self._everyone[column, column]:
+                left = left - np.outer(left[column], left[column] / left[column, column])
+                kept.append(column)
+        return tuple(kept[1:]), left
+
+
+def _has_fixed_loading(model: Model, members: list[int], dimension: int) -> bool:
+    table = model.table
+    return all(
+        table.status[table.number[Row(Kind.LOADING, j, dimension)]] == Status.FIXED for j in members
+    )
+
+
+def _is_fixed(model: Model, item: int, kind: Kind) -> bool:
+    """Whether the item's baseline is known, so that even a single group's answers to it inform."""
+    position = 0 if kind == Kind.INTERCEPT else model.items[item].dimensions[0]
+    table = model.table
+    return bool(table.status[table.number[Row(kind, item, position)]] == int(Status.FIXED))
+
+
+def without_inestimable(
+    model: Model, schema: Schema, overlap: Overlap
+) -> tuple[Model, dict[str, pd.DataFrame]]:
+    """Leave out DIF for groups that were never asked the item, and report it."""
+    table, dropped = model.table, []
+    is_free_dif = table.is_dif & (table.status == int(Status.FREE))
+    for index in np.unique(table.item[is_free_dif]).tolist():
+        rows = [table.rows[number] for number in table.of_item(index) if is_free_dif[number]]
+        estimable = overlap.estimable(index, sorted({row.column for row in rows}))
+        dropped += [row for row in rows if row.column not in estimable]
+    if not dropped:
+        return model, {}
+    effects = list(
+        dict.fromkeys((schema.items[r.item].name, schema.design.names[r.column]) for r in dropped)
+    )
+    warn(
+        "These DIF effects are not estimable and were left out, as the term does not vary among "
+        f"those who answered the item: {listed(effects, 8, lambda e: f'{e[1]!r} on {e[0]!r}')}.",
+        DataWarning,
+    )
+    report = pd.DataFrame(effects, columns=["item", "term"])
+    return model.with_table(table.changed(without=dropped)), {"not_estimable": report}
+
+
+def check_impact(model: Model, schema: Schema, overlap: Overlap) -> None:
+    if rows := overlap.unidentified_impact(model):
+        first = rows[0]
+        terms = [schema.design.names[r.column] for r in rows if r[:3] == first[:3]]
+        part, dif = ("mean", "DIF") if first.kind == Kind.MEAN else ("variance", "loading DIF")
+        raise NotIdentifiedError(
+            f"The effect of {listed(terms)} on the {part} of "
+            f"{shown(model.dimensions[first.position])} is not identified: no item that links the "
+            f"groups is free of that {dif}. Name at least one anchor item that both sides "
+            "answered, or drop the term."
+        )
+
+
+def check_correlations(model: Model, runner: Runner) -> None:
+    """A correlation needs people who answered items on both of its dimensions."""
+    if not model.pairs or not len(runner.totals.incomplete_items()):
+        return
+    together = runner.total(_dimensions_together, model.measures())
+    for position, pair in enumerate(model.pairs):
+        number = model.table.number[Row(Kind.CORRELATION, position=position)]
+        if not together[pair] and model.table.status[number] == Status.FREE:
+            raise NotIdentifiedError(
+                f"The correlation of {listed(model.dimensions[d] for d in pair)} is not "
+                "identified: nobody answered items on both. Fit them separately."
+            )
+
+
+def _dimensions_together(block: Block, measures: np.ndarray) -> np.ndarray:
+    seen = np.array([(block.rows.codes[:, items] >= 0).any(axis=1) for items in measures.T], float)
+    return seen @ seen.T
+
+
+def _design_products(block: Block, items: np.ndarray) -> np.ndarray:
+    rows = block.rows
+    pattern = rows.cell_pattern[block.cell_of_row]
+    result = []
+    for item in items:
+        weights = np.bincount(pattern, rows.weights * (rows.codes[:, item] >= 0))
+        result.append((rows.patterns.T * weights) @ rows.patterns)
+    return np.array(result)
+
+
+def _in_null_space(products: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Which variables take part in a linear dependence."""
+    scale = np.sqrt(np.maximum(sizes, 1e-300))
+    values, vectors = np.linalg.eigh(products / np.outer(scale, scale))
+    return (vectors[:, values < _NEGLIGIBLE] ** 2).sum(axis=1) > 1e-6

@@ -1,0 +1,83 @@
+"""What a DIF effect must gain, in 2 × log-likelihood, to enter the model."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import chdtrc, chdtri
+
+from latentscore.engine.kernels.subsets import Groups
+from latentscore.engine.totals import Totals
+from latentscore.fit.search.candidates import Effect
+from latentscore.model import Model
+
+# An item's first effect costs a little more than BIC's log N, and each further one less: an item
+# that has shown DIF once is likely to show it again. The values were tuned on simulated data.
+_FIRST = 8.2  # up to N = 1,000; then it grows as log N
+_FURTHER = 2.7  # up to N = 500; then it catches up, as the data grow able to decide alone
+_FOR_A_LOADING = 4.0
+# A mirror solution needs larger differences between groups than the true one. Among patterns that
+# fit alike, this prefers the one in which covariates explain less of θ. It shrinks no estimate.
+_FOR_IMPACT = 20.0
+
+
+def penalised_groups(effects: Sequence[Effect], n: float, design_effects: np.ndarray) -> Groups:
+    """The effects with their penalties, and the moves that keep every effect's prerequisites."""
+    sizes = np.array([len(effect.rows) for effect in effects])
+    first = _FIRST + max(np.log(n / 1000), 0)
+    further = min(_FURTHER + 2 * max(np.log(n / 500), 0), first - 2)
+    # More terms give an item more chances of a false alarm.
+    n_terms = len({effect.term for effect in effects})
+    item_penalty = float(first - further + 2 * np.log(max(n_terms / 3, 1)))
+    further += _FOR_A_LOADING * np.array([effect.on_loading for effect in effects])
+    # An effect with several parameters gets the false-alarm rate of one with a single parameter.
+    as_first = chdtri(sizes, chdtrc(1, further + item_penalty)) * design_effects
+    penalty = np.maximum(
+        chdtri(sizes, chdtrc(1, further)) * design_effects, as_first - item_penalty
+    )
+
+    _, item_start, item = np.unique(
+        [e.item for e in effects], return_index=True, return_inverse=True
+    )
+    item_start = np.append(item_start, len(effects))
+    moves: list[tuple[bool, list[int]]] = []
+    for first, end in zip(item_start[:-1].tolist(), item_start[1:].tolist(), strict=True):
+        own = range(first, end)
+        for g in own:
+            moves.append((True, [h for h in own if effects[g].needs(effects[h])]))
+            moves.append((False, [h for h in own if effects[h].needs(effects[g])]))
+        moves += [(True, [g for g in own if not effects[g].on_loading]), (False, list(own))]
+    return Groups(
+        start=np.append(0, sizes.cumsum()),
+        penalty=penalty,
+        item=item,
+        item_start=item_start,
+        item_penalty=item_penalty,
+        move_start=np.append(0, np.cumsum([len(groups) for _, groups in moves])),
+        move_groups=np.array([g for _, groups in moves for g in groups], np.int64),
+        move_adds=np.array([adds for adds, _ in moves]),
+    )
+
+
+def total_penalty(groups: Groups, chosen: np.ndarray) -> float:
+    n_items = np.count_nonzero(np.bincount(groups.item[chosen]))
+    return float(groups.penalty[chosen].sum() + groups.item_penalty * n_items)
+
+
+def impact_penalty(model: Model, totals: Totals) -> float:
+    """A multiple of −log(1 − R²), for the covariates' effects on the means."""
+    coefficients = model.latent_mean(np.eye(len(totals.design_products)))
+    return _FOR_IMPACT * float(np.log1p(_relative_variances(coefficients, model, totals)).sum())
+
+
+def mean_shift(model: Model, other: Model, totals: Totals) -> float:
+    """How differently two fits place the groups, in SDs of θ given the covariates."""
+    columns = np.eye(len(totals.design_products))
+    difference = model.latent_mean(columns) - other.latent_mean(columns)
+    return float(np.sqrt(_relative_variances(difference, other, totals).max()))
+
+
+def _relative_variances(coefficients: np.ndarray, model: Model, totals: Totals) -> np.ndarray:
+    """The variance of design · coefficients, over θ's variance at the average covariates."""
+    explained = np.einsum("id,ij,jd->d", coefficients, totals.design_covariance, coefficients)
+    average = totals.design_mean[None]
+    return np.abs(explained) / np.diagonal(model.latent_covariance(average)[0])

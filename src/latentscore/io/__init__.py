@@ -1,0 +1,1 @@
+"""Models from outside and to the outside: item banks and saved files."""

@@ -1,0 +1,102 @@
+"""A model in which every parameter is known."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from latentscore.data import Schema
+from latentscore.data.checks import is_number
+from latentscore.data.messages import listed, shown
+from latentscore.data.options import as_list, as_scale
+from latentscore.exceptions import InputError
+from latentscore.io.banks.matching import check_facts, known_values, with_bank_categories
+from latentscore.io.banks.reading import Bank, Entry
+from latentscore.io.banks.values import check_values
+from latentscore.model import Kind, Model, ParameterTable, Population, Status
+from latentscore.model.population import moment_sums
+from latentscore.results.calibration import Calibration
+from latentscore.results.naming import describe
+
+if TYPE_CHECKING:
+    from latentscore.estimators.base import Estimator
+
+
+def calibration_from(
+    estimator: "Estimator", bank: Bank, levels: Any, prior_mean: float, prior_variance: float
+) -> Calibration:
+    if not (is_number(prior_mean) and is_number(prior_variance) and prior_variance > 0):
+        raise InputError("prior_mean must be a finite number, and prior_variance a positive one.")
+    if levels is not None and not isinstance(levels, Mapping):
+        raise InputError(
+            "levels must map each covariate to its levels, as in {'site': ['A', 'B']}."
+        )
+    kinds = estimator._check_options().item_kinds
+    scales = {}
+    for item, intercepts in bank.intercepts().items():
+        kind = kinds.get(item, "ordinal") if isinstance(kinds, Mapping) else kinds
+        scales[item] = _scale(item, intercepts, bank, estimator) if kind == "ordinal" else kind
+    terms = list(dict.fromkeys(entry.term for entry in bank.entries))
+    mirrored = [item for item, facts in bank.facts.items() if facts.mirror is not None]
+    schema = Schema.declare(
+        scales,
+        terms,
+        levels=levels,
+        reverse=[item for item in as_list(estimator.reverse) if item not in mirrored],
+        missing_values=estimator.missing_values,
+        missing_covariates=estimator.missing_covariates,
+    )
+    schema = with_bank_categories(schema, bank, is_complete=True)
+    model = estimator._specify(schema)
+    check_facts(bank, model, schema)
+    known = known_values(bank, model, schema)
+    baseline = {row: status for row, status in model.table.statuses().items() if not row.column}
+    lacking = [
+        row
+        for row, status in baseline.items()
+        if row.item >= 0 and status in (Status.FREE, Status.TIED) and row not in known
+    ]
+    if lacking:
+        parts = listed(lacking, 5, lambda row: describe(row, model, schema))
+        raise InputError(f"The table of parameters lacks {parts}.")
+    priors = {Kind.MEAN: prior_mean, Kind.LOG_VARIANCE: np.log(prior_variance)}
+    known = {row: priors[Kind(row.kind)] for row in baseline if row.kind in priors} | known
+    table = ParameterTable(dict.fromkeys([*baseline, *known], Status.FIXED))
+    model = model.with_table(table).with_known(known)
+    check_values(model, schema, is_fitted=False)
+    population = _population(model, schema, bank, priors)
+    return Calibration(schema, model, population, estimator._scale_rule(), n_jobs=estimator.n_jobs)
+
+
+def _population(model: Model, schema: Schema, bank: Bank, priors: dict[Kind, float]) -> Population:
+    """θ over everyone. A baseline that covariates move holds only where they are all 0."""
+    moved = {(row.kind, row.position) for row in model.table.rows if row.item < 0 and row.column}
+    moved |= {(Kind.LOG_VARIANCE, position) for kind, position in moved if kind == Kind.MEAN}
+    assumed = {
+        row: priors[Kind(row.kind)]
+        for row in model.table.rows
+        if row.kind in priors and not row.column and (row.kind, row.position) in moved
+    }
+    marginal = [e._replace(value=e.marginal) for e in bank.entries if e.marginal is not None]
+    model = model.with_known(assumed | known_values(Bank(marginal), model, schema))
+    constant = np.eye(1, len(schema.design.names))
+    return Population.from_sums(moment_sums(model, constant, np.ones(1)))
+
+
+def _scale(item: Any, intercepts: list[Entry], bank: Bank, estimator: "Estimator") -> list[Any]:
+    """An ordinal item's rating scale: as stated, as the table shows it, or 0 and 1."""
+    stated = estimator.categories
+    stated = stated.get(item) if isinstance(stated, Mapping) else stated
+    stated = bank.facts[item].scale if stated is None else stated
+    if stated is not None:
+        return list(as_scale(stated))
+    if len(intercepts) <= 1 and all(entry.category is None for entry in intercepts):
+        return [0, 1]
+    codes = pd.to_numeric(pd.Series([entry.category for entry in intercepts]), errors="coerce")
+    if codes.isna().any() or (codes % 1).any() or codes.max() - codes.min() > len(codes) + 50:
+        raise InputError(
+            f"State the codes of {shown(item)}, from low to high, in categories=[...]."
+        )
+    is_reversed = item in as_list(estimator.reverse)
+    return list(range(int(codes.min()) - (not is_reversed), int(codes.max()) + 1 + is_reversed))

@@ -1,0 +1,61 @@
+"""Holding some parameters at known values, while the others are fitted."""
+
+from typing import Any
+
+from latentscore.data import Schema
+from latentscore.data.messages import listed
+from latentscore.exceptions import DataWarning, InputError, warn
+from latentscore.io.banks.matching import check_facts, known_values
+from latentscore.io.banks.reading import Bank, read_bank
+from latentscore.io.banks.values import check_order, check_sizes
+from latentscore.model import Kind, Model, Row, Status
+from latentscore.results import tables
+from latentscore.results.calibration import calibration_of
+
+
+def as_bank(fixed: Any, schema: Schema) -> Bank:
+    """The known parameters of the items at hand. A fitted model lends all of its items."""
+    is_model = hasattr(fixed, "from_parameters")
+    bank = read_bank(tables.item_estimates(calibration_of(fixed)) if is_model else fixed)
+    present = {coding.name for coding in schema.items}
+    absent = [item for item in bank.facts if item not in present and item not in schema.left_out]
+    if bank.facts and len(absent) == len(bank.facts):
+        raise InputError(
+            f"None of the items in fixed is in X: {listed(absent)}. Use the same names."
+        )
+    if absent and not is_model:
+        warn(f"fixed has parameters for {listed(absent)}, which X does not hold.", DataWarning)
+    return bank.of_items([item for item in bank.facts if item in present])
+
+
+def needs_raw_origin(model: Model, schema: Schema, bank: Bank) -> bool:
+    """Whether a known value holds where covariates are 0, and would change if they were centred."""
+    known = known_values(bank, model, schema)
+    moved = {(row.kind, row.item) for row in (*model.table.rows, *known) if row.column}
+    return any((row.kind, row.item) in moved for row in known)
+
+
+def with_fixed(model: Model, schema: Schema, bank: Bank) -> Model:
+    """The model with the bank's values held. Whatever of θ's scale they settle becomes free."""
+    check_facts(bank, model, schema)
+    known = known_values(bank, model, schema)
+    statuses = dict.fromkeys(known, Status.FIXED)
+    settled = set()
+    for row in known:
+        if row.kind == Kind.LOADING and not row.column:
+            settled.add(Row(Kind.LOG_VARIANCE, -1, row.position, 0, row.latent_class))
+        elif row.kind == Kind.INTERCEPT and not row.column:
+            settled |= {
+                Row(Kind.MEAN, -1, d, 0, row.latent_class) for d in model.items[row.item].dimensions
+            }
+    for row, status in model.table.statuses().items():
+        if status == Status.SCALE and row not in known:
+            # Rescaling after the fit would move a known effect or latent value.
+            must_stay = any(other.item < 0 or other.column for other in known)
+            statuses[row] = Status.FREE if row in settled else Status.FIXED if must_stay else status
+    scale = schema.design.scale
+    model = model.with_table(model.table.changed(statuses))
+    model = model.with_known({row: value * scale[row.column] for row, value in known.items()})
+    check_order(model, schema, set(known))
+    check_sizes(model, schema, is_fitted=False)
+    return model

@@ -1,0 +1,203 @@
+"""Reading a table of known parameters, in its long or its wide form."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from latentscore.data.messages import listed, shown, unknown_name
+from latentscore.data.options import known_names
+from latentscore.data.tables.table import as_frame, plain_name
+from latentscore.exceptions import InputError
+from latentscore.io.banks.facts import Facts, number_in, read_facts
+from latentscore.model import Kind
+from latentscore.model.parameters import KINDS
+
+_SLOPE = re.compile(r"(?:discrimination|loading)(?:_(?!se$)(?!.*_se$)(.+))?")
+_SHARED_COLUMNS = (
+    r"item|class|item_type|reversed|mirror|scale|unused|categories|weights_.+|Unnamed: 0|"
+)
+_LONG_COLUMNS = re.compile(
+    rf"{_SHARED_COLUMNS}|kind|term|dimension|category|estimate|marginal"
+    r"|se|ci_low|ci_high|z|p_value|free|after_search"
+)
+_WIDE_COLUMNS = re.compile(
+    rf"{_SHARED_COLUMNS}|{_SLOPE.pattern}|difficulty|threshold_\d+|intercept(_\d+)?"
+    r"|residual_variance|se|se_.+|.+_se"
+)
+_ROUNDING = 0.02
+_FORMS = (
+    "Name the columns discrimination and difficulty (or threshold_1, ...), or loading and "
+    "intercept (or intercept_1, ...), or kind, item and estimate."
+)
+
+
+class Entry(NamedTuple):
+    """One known value. A threshold stands in for an intercept in the textbook form."""
+
+    kind: Kind
+    value: float
+    item: Any = None
+    term: str = "1"
+    dimension: str | None = None
+    category: Any = None
+    step: int | None = None  # names an intercept by its place instead of its category
+    latent_class: int | None = None
+    is_threshold: bool = False
+    marginal: float | None = None  # a latent parameter over the whole sample
+
+
+@dataclass
+class Bank:
+    entries: list[Entry] = field(default_factory=list)
+    facts: dict[Any, Facts] = field(default_factory=dict)
+    columns: list[str] = field(default_factory=list)  # the dimensions of a wide table
+
+    def of_items(self, items: Any) -> "Bank":
+        """The bank with only these items; None is all of them."""
+        if items is None:
+            return self
+        names = known_names(items, self.facts, "items", "an item of the table")
+        facts = {name: self.facts[name] for name in names}
+        entries = [e for e in self.entries if e.item is None or e.item in facts]
+        return Bank(entries, facts, self.columns)
+
+    def reversed_items(self) -> list[Any]:
+        return [item for item, own in self.facts.items() if own.reversed]
+
+    def style_weights(self) -> dict[str, dict[Any, list[Any]]]:
+        styles: dict[str, dict[Any, list[Any]]] = {}
+        for item, own in self.facts.items():
+            for name, weights in own.weights.items():
+                styles.setdefault(name, {})[item] = weights
+        return styles
+
+    def dimensions(self) -> list[str]:
+        named = [e.dimension for e in self.entries if e.dimension and e.kind != Kind.CORRELATION]
+        latent = [e.dimension for e in self.entries if e.dimension and e.kind == Kind.MEAN]
+        # A wide table has a column for every dimension, in order, and styles come last.
+        return list(dict.fromkeys([*latent, *self.columns, *named, *self.style_weights()]))
+
+    def items_by_dimension(self) -> dict[str, list[Any]]:
+        loadings = [e for e in self.entries if e.kind == Kind.LOADING and e.term == "1"]
+        groups = {
+            name: list(dict.fromkeys(e.item for e in loadings if e.dimension == name))
+            for name in self.dimensions()
+        }
+        return {name: items for name, items in groups.items() if items}
+
+    def has_unit_loadings(self) -> bool:
+        return all(entry.value == 1 for entry in self.entries if entry.kind == Kind.LOADING)
+
+    def n_classes(self) -> int:
+        return 1 + max(entry.latent_class or 0 for entry in self.entries)
+
+    def item_types(self) -> dict[Any, str]:
+        return {item: own.item_type for item, own in self.facts.items() if own.item_type}
+
+    def intercepts(self) -> dict[Any, list[Entry]]:
+        """Each item's baseline intercepts, in one class."""
+        found: dict[Any, list[Entry]] = {item: [] for item in self.facts}
+        for entry in self.entries:
+            if entry.kind == Kind.INTERCEPT and entry.term == "1" and not entry.latent_class:
+                found[entry.item].append(entry)
+        return found
+
+
+def read_bank(table: Any) -> Bank:
+    frame = as_frame(table, "The table of parameters")[0]
+    is_long = "kind" in frame
+    _refuse_unknown_numbers(frame, _LONG_COLUMNS if is_long else _WIDE_COLUMNS)
+    if "item" not in frame and not is_long:
+        # The second is how a CSV file's row names arrive.
+        frame = frame.assign(item=list(frame.get("Unnamed: 0", frame.index)))
+    slopes = [_SLOPE.fullmatch(str(name)) for name in frame]
+    bank = Bank(columns=[match[1] for match in slopes if match and match[1]])
+    for whole in frame.to_dict("records"):
+        record = {name: value for name, value in whole.items() if not _is_blank(value)}
+        if not record.keys() - {"Unnamed: 0"}:
+            continue
+        item = plain_name(record["item"]) if "item" in record else None
+        if item is None and not is_long:
+            raise InputError("A row of the table of parameters names no item.")
+        if item is not None and item not in bank.facts:
+            bank.facts[item] = read_facts(record)
+        latent_class = int(number_in(record, "class")) if "class" in record else None
+        entries = [_long_entry(record)] if is_long else _wide_entries(record)
+        bank.entries += [entry._replace(item=item, latent_class=latent_class) for entry in entries]
+    if not bank.entries:
+        raise InputError(f"The table of parameters has none. {_FORMS}")
+    return bank
+
+
+def _is_blank(cell: Any) -> bool:
+    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
+
+
+def _refuse_unknown_numbers(frame: pd.DataFrame, known: re.Pattern[str]) -> None:
+    """A column of text describes the items. One of numbers may be a parameter that matters."""
+    unknown = [
+        name
+        for name, column in frame.items()
+        if not known.fullmatch(str(name))
+        and pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce").notna().any()
+    ]
+    if unknown:
+        raise InputError(
+            f"The table of parameters has numbers in {listed(unknown)}, which no model here can "
+            f"use; there are no guessing or slipping parameters. {_FORMS} Drop the columns that "
+            "hold no parameter."
+        )
+
+
+def _long_entry(record: dict[str, Any]) -> Entry:
+    if str(record.get("kind")) not in KINDS:
+        raise unknown_name(record.get("kind"), KINDS, "The table of parameters", "a kind")
+    kind = KINDS[record["kind"]]
+    if (kind < Kind.MEAN) != ("item" in record):
+        raise InputError(
+            f"A {record['kind']} row must {'' if kind < Kind.MEAN else 'not '}name an item."
+        )
+    dimension = str(record["dimension"]) if "dimension" in record else None
+    term = str(plain_name(record.get("term", "1")))
+    marginal = number_in(record, "marginal") if "marginal" in record else None
+    value, category = number_in(record, "estimate"), record.get("category")
+    return Entry(kind, value, None, term, dimension, category, marginal=marginal)
+
+
+def _wide_entries(record: dict[str, Any]) -> list[Entry]:
+    def numbered(stem: str) -> list[str]:
+        columns = [name for name in record if re.fullmatch(rf"{stem}_\d+", str(name))]
+        return sorted(columns, key=lambda name: int(name.rpartition("_")[2]))
+
+    slopes = {
+        match[1]: number_in(record, name)
+        for name in record
+        if (match := _SLOPE.fullmatch(str(name)))
+    }
+    main = slopes.get(None, next((value for value in slopes.values() if value), 1.0))
+    # Beside named slopes, a plain one either repeats the first or is the first dimension's.
+    kept = {name: value for name, value in slopes.items() if name and value}
+    if None in slopes and main not in kept.values():
+        kept = {None: main, **kept}
+    entries = [Entry(Kind.LOADING, value, dimension=name) for name, value in kept.items()]
+    intercepts = numbered("intercept") or [name for name in ["intercept"] if name in record]
+    thresholds = numbered("threshold") or [name for name in ["difficulty"] if name in record]
+    values = [number_in(record, name) for name in intercepts or thresholds]
+    # Unused categories weigh on the mean, and tables that name them are the library's own.
+    has_both = not intercepts and "difficulty" in record and "unused" not in record
+    if has_both and abs(np.mean(values) - number_in(record, "difficulty")) > _ROUNDING:
+        raise InputError(
+            f"The difficulty of {shown(record['item'])} is not the mean of its thresholds. If "
+            "these are distances from the difficulty, add it to them; else drop that column."
+        )
+    for step, value in enumerate(values):
+        value *= 1.0 if intercepts else main
+        entries.append(Entry(Kind.INTERCEPT, value, step=step, is_threshold=not intercepts))
+    if "residual_variance" in record:
+        if (variance := number_in(record, "residual_variance")) <= 0:
+            raise InputError(f"The residual_variance of {shown(record['item'])} must be positive.")
+        entries.append(Entry(Kind.LOG_RESIDUAL_VARIANCE, np.log(variance)))
+    return entries

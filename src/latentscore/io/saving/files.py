@@ -1,0 +1,121 @@
+"""Writing and reading a model file."""
+
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from latentscore import __version__
+from latentscore.data import limits
+from latentscore.data.messages import shown
+from latentscore.data.records import exactly, read_fields, require
+from latentscore.exceptions import InputError, ModelFileError
+from latentscore.io.saving.calibration import (
+    SECTIONS,
+    calibration_from_dict,
+    calibration_to_dict,
+)
+from latentscore.io.saving.values import from_plain
+from latentscore.results.calibration import Calibration
+
+if TYPE_CHECKING:
+    from latentscore.estimators.base import Estimator
+
+FORMAT = "latentscore model"
+FORMAT_VERSION = 1
+_HEADER = ("format", "format_version", "written_by", "estimator", "options")
+_LINE_WIDTH = 150
+
+
+def write_model(name: str, calibration: Calibration, path: str | os.PathLike[str]) -> None:
+    """Replace the file in one step, so that a failure leaves what was there."""
+    target = Path(path).expanduser().resolve()
+    header = (FORMAT, FORMAT_VERSION, __version__, name, calibration.options)
+    document = dict(zip(_HEADER, header, strict=True)) | calibration_to_dict(calibration)
+    # A lone surrogate in a name becomes its JSON escape.
+    content = (_laid_out(document) + "\n").encode(errors="backslashreplace")
+    limits.check_limit("bytes to save", len(content), limits.MAX_FILE_BYTES, "Split the items.")
+    draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.is_file():
+                shutil.copymode(target, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:  # name the user's file rather than the draft
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _laid_out(value: Any, indent: str = "") -> str:
+    """JSON with a line for each short record or list."""
+    inner = indent + " "
+    if isinstance(value, list) and any(isinstance(part, list | dict) for part in value):
+        lines = [_laid_out(part, inner) for part in value]
+        if sum(map(len, lines)) > _LINE_WIDTH / 2:
+            return f"[\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}]"
+    elif isinstance(value, dict) and any(isinstance(v, list | dict) for v in value.values()):
+        lines = [f"{_laid_out(key)}: {_laid_out(part, inner)}" for key, part in value.items()]
+        if sum(map(len, lines)) > _LINE_WIDTH:
+            return f"{{\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}}}"
+    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+
+
+def read_model(
+    path: str | os.PathLike[str], classes: Mapping[str, type["Estimator"]]
+) -> "Estimator":
+    document = _parsed(Path(path).expanduser())
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise ModelFileError(f"{path} is not a model that latentscore saved.")
+    version = document.get("format_version")
+    if type(version) is int and version > FORMAT_VERSION:
+        raise ModelFileError(
+            f"{path} is in format {version}, from a newer release "
+            f"({shown(document.get('written_by'))}). This one reads up to format {FORMAT_VERSION}. "
+            "Upgrade latentscore."
+        )
+    try:
+        require(exactly(int, version) == FORMAT_VERSION, "format_version", version)
+        name, options = read_fields(document, *_HEADER, *SECTIONS)[3:5]
+        require(exactly(str, name) in classes, "estimator", name)
+        estimator = classes[name]()
+        # Options that a later release adds keep their defaults.
+        for option, value in exactly(dict, options).items():
+            require(option in estimator.get_params(deep=False), f"option of {name}", option)
+            setattr(estimator, option, from_plain(value))
+        estimator._check_options()
+        estimator.calibration_ = calibration = calibration_from_dict(document)
+    except InputError as error:
+        raise ModelFileError(f"{path} is damaged. {error}") from error
+    calibration.options, calibration.n_jobs = options, estimator.n_jobs
+    return estimator
+
+
+def _parsed(path: Path) -> Any:
+    if (size := path.stat().st_size) > limits.MAX_FILE_BYTES:
+        raise ModelFileError(
+            f"{path} is too large for a model: {size:,} bytes, and the limit is "
+            f"{limits.MAX_FILE_BYTES:,}."
+        )
+    with path.open("rb") as file:
+        content = file.read(size or limits.MAX_FILE_BYTES)  # a pipe has no size
+    try:
+        return json.loads(content, object_pairs_hook=_record, parse_constant=_refuse_constant)
+    except (ValueError, RecursionError) as error:
+        raise ModelFileError(f"{path} is damaged, or is not a JSON file: {error}") from error
+
+
+def _record(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    record = dict(pairs)
+    require(len(record) == len(pairs), "record with no field twice", record)
+    return record
+
+
+def _refuse_constant(name: str) -> None:
+    require(False, "finite number", name)

@@ -1,0 +1,94 @@
+"""Options and reports as plain JSON types. A record with one field names any other type."""
+
+import math
+from collections.abc import Collection, Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentscore.data.messages import shown
+from latentscore.data.records import exactly, read_fields, require
+from latentscore.data.tables.table import as_frame
+from latentscore.exceptions import InputError
+from latentscore.results import tables
+from latentscore.results.calibration import calibration_of
+
+_DEEPEST = 8
+_LONGEST = 1_000_000
+
+
+def options_to_plain(options: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy of an estimator's options that no later change can reach."""
+    options = dict(options)
+    if hasattr(fixed := options["fixed"], "from_parameters"):
+        options["fixed"] = tables.item_estimates(calibration_of(fixed))
+    elif fixed is not None:
+        options["fixed"] = as_frame(fixed, "fixed")[0]
+    if isinstance(options["random_state"], np.random.Generator | np.random.RandomState):
+        options["random_state"] = None
+    return {name: to_plain(value, name) for name, value in options.items()}
+
+
+def to_plain(value: Any, option: str, depth: int = 0) -> Any:
+    def each(values: Any) -> list[Any]:
+        return [to_plain(part, option, depth + 1) for part in values]
+
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if value is None or isinstance(value, str | int):
+        return value
+    if value is pd.NA or value is pd.NaT:
+        return None
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, Real | Decimal):
+        return float(value) if math.isfinite(value) else {"number": str(float(value))}
+    if not isinstance(value, Collection) or len(value) > _LONGEST or depth >= _DEEPEST:
+        raise InputError(
+            f"{option} cannot hold {shown(value)}. Use text, numbers, or lists or mappings of them."
+        )
+    if isinstance(value, pd.DataFrame):
+        columns = [each(column.tolist()) for _, column in value.items()]
+        return {"table": {"index": each(value.index), "names": each(value), "columns": columns}}
+    if isinstance(value, Mapping):
+        return {"mapping": [each(pair) for pair in value.items()]}
+    if isinstance(value, set | frozenset):
+        return each(sorted(value, key=repr))
+    return {"tuple": each(value)} if isinstance(value, tuple) else each(value)
+
+
+def from_plain(saved: Any, depth: int = 0) -> Any:
+    def each(values: Any) -> list[Any]:
+        require(depth < _DEEPEST, "depth of nesting", depth)
+        return [from_plain(part, depth + 1) for part in exactly(list, values)]
+
+    if not isinstance(saved, dict):
+        return each(saved) if isinstance(saved, list) else saved
+    kinds = ("number", "tuple", "mapping", "table")
+    require(len(saved) == 1 and next(iter(saved)) in kinds, "value", saved)
+    ((kind, content),) = saved.items()
+    if kind == "number":
+        require(content in ("nan", "inf", "-inf"), "special number", content)
+        return float(content)
+    if kind == "tuple":
+        return tuple(each(content))
+    if kind == "mapping":
+        pairs = [each(pair) for pair in exactly(list, content)]
+        require(all(len(pair) == 2 and _is_key(pair[0]) for pair in pairs), "mapping", content)
+        return dict(pairs)
+    index, names, columns = read_fields(content, "index", "names", "columns")
+    index, names, columns = each(index), each(names), list(map(each, exactly(list, columns)))
+    is_full = len(names) == len(columns) and all(len(column) == len(index) for column in columns)
+    require(is_full and all(map(_is_key, index + names)), "table", content)
+    cells = {k: np.fromiter(column, object, len(column)) for k, column in enumerate(columns)}
+    frame = pd.DataFrame(cells, pd.Index(index, tupleize_cols=False)).infer_objects()
+    return frame.set_axis(pd.Index(names, tupleize_cols=False), axis=1)
+
+
+def _is_key(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_key, value))
+    return value is None or isinstance(value, str | int | float)

@@ -1,0 +1,181 @@
+"""A fitted model, with all that is known about it. Public functions work on this."""
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
+
+from latentscore.data import Sample, Schema
+from latentscore.engine.backends.datasets import Dataset, InMemory, UserData, encode
+from latentscore.engine.backends.runner import Runner
+from latentscore.engine.backends.threads import serial_blas
+from latentscore.engine.layout import Layout
+from latentscore.engine.rules import Rule
+from latentscore.engine.scoring import Scorer
+from latentscore.exceptions import InputError
+from latentscore.inference.covariance import curvature_at, invert
+from latentscore.inference.scale import ScaleRule, through_the_rule
+from latentscore.model import Model, Population, Status
+from latentscore.model.population import with_common_prior
+
+
+class FitStatistics(NamedTuple):
+    loglik: float  # with the weights as given
+    loglik_error: float
+    n: float
+    weight_factor: float  # what makes the weights sum to n
+    n_params: int
+    n_iter: int
+    converged: bool
+    errors: str  # "information", "sandwich" or "cluster"
+    n_clusters: int  # 0 without clusters
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.loglik * self.weight_factor + 2 * self.n_params
+
+    @property
+    def bic(self) -> float:
+        return -2 * self.loglik * self.weight_factor + float(np.log(self.n)) * self.n_params
+
+
+class Uncertainty(NamedTuple):
+    """Over the rows of the parameter table, on standardised design columns."""
+
+    covariance: np.ndarray
+    undetermined: np.ndarray  # rows with no standard error, such as those at a bound
+
+
+class Training(NamedTuple):
+    """The people that were fitted. A saved model has none of this."""
+
+    dataset: Dataset
+    frequency_weights: bool
+    rule: Rule
+    at_edge: np.ndarray  # for each row of the parameter table
+
+
+@dataclass(eq=False)
+class Calibration:
+    """Attributes that are None are absent for an item bank, and `training` after loading too."""
+
+    schema: Schema
+    model: Model
+    population: Population
+    scale_rule: ScaleRule
+    statistics: FitStatistics | None = None
+    training: Training | None = None
+    reports: dict[str, pd.DataFrame] = field(default_factory=dict)  # of starts and searches
+    known_uncertainty: Uncertainty | None = None
+    n_jobs: int | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # as at the fit, in plain JSON types
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        # joblib hands over read-only arrays, for which the kernels would be compiled again.
+        self.model = self.model.with_values(np.array(self.model.values))
+
+    @property
+    def item_names(self) -> list[Any]:
+        return [item.name for item in self.schema.items]
+
+    @property
+    def follows_search(self) -> bool:
+        return "dif_search" in self.reports
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.model)
+
+    @cached_property
+    def scorer_without_impact(self) -> Scorer:
+        return Scorer(with_common_prior(self.model, self.population))
+
+    def dataset(self, X: Any = None, covariates: Any = None) -> Dataset:
+        """These people, coded; with no `X`, those that were fitted."""
+        if X is not None:
+            return encode(UserData(X, covariates), self.schema)
+        if covariates is not None:
+            raise InputError("covariates were given without X. Pass both, or neither.")
+        return self.fitted_people("Pass the answers as X.").dataset
+
+    def sample(self, X: Any = None, covariates: Any = None) -> Sample:
+        """As `dataset`, for work that needs all rows in memory."""
+        dataset = self.dataset(X, covariates)
+        if not isinstance(dataset, InMemory):
+            raise InputError(
+                "This needs the rows in memory. Pass a sample of them as X, in pandas."
+            )
+        return dataset.sample
+
+    def fitted_people(self, advice: str) -> Training:
+        if self.training is None:
+            raise InputError(
+                f"This model was loaded or built from parameters, so it holds no people. {advice}"
+            )
+        return self.training
+
+    def runner(self) -> Runner:
+        """The blocks of the people that were fitted."""
+        training = self.fitted_people("Fit it to the data first.")
+        return training.dataset.runner(self.model, training.frequency_weights, self.n_jobs)
+
+    @property
+    def is_robust(self) -> bool:
+        return self.statistics is not None and self.statistics.errors != "information"
+
+    @property
+    def error_df(self) -> float:
+        """Degrees of freedom for t: errors from few clusters are themselves uncertain."""
+        n_clusters = self.statistics.n_clusters if self.statistics else 0
+        return n_clusters - 1 if n_clusters else np.inf
+
+    def critical_value(self, confidence: float) -> float:
+        """How many standard errors an interval reaches to each side."""
+        tail = 0.5 + confidence / 2
+        return float(ndtri(tail) if np.isinf(self.error_df) else stdtrit(self.error_df, tail))
+
+    @property
+    def has_uncertainty(self) -> bool:
+        return self.training is not None or self.known_uncertainty is not None
+
+    def uncertainty(self) -> Uncertainty:
+        """The estimates' covariance, computed on first use."""
+        if self.known_uncertainty is not None:
+            return self.known_uncertainty
+        size = len(self.model.table)
+        if self.training is None or not self.model.table.n_free:
+            return Uncertainty(np.zeros((size, size)), np.ones(size, bool))
+        with serial_blas():
+            self.known_uncertainty = self._uncertainty(self.training)
+        return self.known_uncertainty
+
+    def _uncertainty(self, training: Training) -> Uncertainty:
+        model, layout, runner = self.model, Layout(self.model), self.runner()
+        curvature = curvature_at(model, layout, training.rule, runner, self.is_robust)
+        free = ((model.table.status == Status.FREE) & ~training.at_edge)[layout.tracked_rows]
+        covariance, undetermined = invert(curvature, free)
+        # Index -1 stands for a fixed row, and reaches the padding.
+        rows = layout.tracked_of_row
+        covariance = np.pad(covariance, (0, 1)).take(rows, axis=0).take(rows, axis=1)
+        covariance = through_the_rule(
+            covariance, model, self.scale_rule, self.schema.design, runner
+        )
+        return Uncertainty(covariance, np.append(undetermined, False)[rows] | training.at_edge)
+
+
+def calibration_of(model: Any) -> Calibration:
+    """The calibration of a fitted estimator."""
+    if isinstance(calibration := getattr(model, "calibration_", None), Calibration):
+        return calibration
+    if not hasattr(model, "from_parameters"):
+        raise InputError(f"model must be a latentscore estimator, not a {type(model).__name__}.")
+    from sklearn.exceptions import NotFittedError
+
+    raise NotFittedError(f"This {type(model).__name__} is not fitted yet. Call fit first.")

@@ -1,0 +1,152 @@
+"""A readable report of a fit."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from latentscore.model import Kind, Status
+from latentscore.results import tables
+from latentscore.results.calibration import Calibration
+
+_MOST_ROWS = 120
+ERRORS = {
+    "information": "from the observed information",
+    "sandwich": "sandwich errors, for the sampling weights",
+    "cluster": "sandwich errors, for the clusters",
+}
+SCALES = {
+    "marginal": "mean 0 and variance 1 over the sample",
+    "reference": "mean 0 and variance 1 where all covariates are 0",
+    "residual": "mean 0 over the sample",
+    "midpoint": "mean 0; classes linked at the test's midpoint",
+    "location": "mean 0; classes linked by their average item location",
+    "mean": "mean 0 in every class",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """A report that prints as text in a terminal, and as tables in a notebook."""
+
+    title: str
+    facts: dict[str, str]
+    tables: dict[str, pd.DataFrame]
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.facts))
+        parts = [
+            self.title,
+            "\n".join(f"{name:<{width}}  {fact}" for name, fact in self.facts.items()),
+        ]
+        for heading, table in self.tables.items():
+            parts.append(
+                f"{heading}\n{_as_text(table).to_string(index=False, max_rows=_MOST_ROWS)}"
+            )
+        return "\n\n".join(parts + self.notes)
+
+    def _repr_html_(self) -> str:
+        facts = pd.DataFrame(self.facts.items())
+        parts = [
+            f"<h3>{escape(self.title)}</h3>",
+            facts.to_html(index=False, header=False, border=0),
+        ]
+        for heading, table in self.tables.items():
+            parts += [
+                f"<h4>{escape(heading)}</h4>",
+                _as_text(table).to_html(index=False, border=0, max_rows=_MOST_ROWS),
+            ]
+        parts += [f"<p>{escape(note)}</p>" for note in self.notes]
+        # Notebooks read text between dollar signs as mathematics, unless markup comes between.
+        body = "\n".join(parts).replace("$", "<span>$</span>")
+        return f'<div class="tex2jax_ignore mathjax_ignore">\n{body}\n</div>'
+
+
+def summarise(title: str, calibration: Calibration, confidence: float) -> Summary:
+    parameters = tables.parameters(calibration, confidence)
+    shown = parameters[
+        parameters["free"] | parameters["se"].notna() | (calibration.statistics is None)
+    ]
+    is_item, is_effect = shown["item"].notna(), shown["term"] != "1"
+    sections = {
+        "Latent distribution": shown[~is_item],
+        "DIF": shown[is_item & is_effect],
+        "Items": shown[is_item & ~is_effect].drop(columns="p_value"),
+    }
+    dropped = ["z", *parameters.loc[:, "free":]]
+    dropped += ["dimension"] if len(calibration.model.dimensions) == 1 else []
+    sections = {
+        heading: table.drop(columns=dropped).dropna(axis=1, how="all")
+        for heading, table in sections.items()
+        if len(table)
+    }
+    return Summary(title, _facts(calibration, confidence), sections, _notes(calibration, sections))
+
+
+def _facts(calibration: Calibration, confidence: float) -> dict[str, str]:
+    model, statistics = calibration.model, calibration.statistics
+    kinds = pd.Series([item.family.name for item in model.items]).value_counts()
+    facts = {"Items": ", ".join(f"{count} {kind}" for kind, count in kinds.items())}
+    if statistics is None:
+        return facts | {"Parameters": "given, not fitted"}
+    facts |= {
+        "People": f"{statistics.n:,.0f}",
+        "Log-likelihood": (
+            f"{statistics.loglik:,.3f} (integration error {statistics.loglik_error:.1g})"
+        ),
+        "Parameters": f"{statistics.n_params:,}",
+        "AIC, BIC": f"{statistics.aic:,.1f}, {statistics.bic:,.1f}",
+        "Converged": f"{'yes' if statistics.converged else 'NO'}, {statistics.n_iter} iterations",
+        "Scale": _scale(calibration),
+        "Standard errors": f"{ERRORS[statistics.errors]}; {confidence:.0%} intervals",
+    }
+    if model.n_classes > 1:
+        facts["Class shares"] = ", ".join(f"{share:.3f}" for share in calibration.population.shares)
+    if (starts := calibration.reports.get("starts")) is not None:
+        n_best = starts["reached_best"].sum()
+        facts["Starts"] = f"{n_best} of {len(starts)} reached the best optimum"
+    return facts
+
+
+def _scale(calibration: Calibration) -> str:
+    table = calibration.model.table
+    held = set(table.kind[table.status == Status.SCALE].tolist())
+    if Kind.MEAN not in held:
+        return "set by the fixed parameters"
+    rule = SCALES[calibration.scale_rule]
+    if Kind.LOG_VARIANCE in held:
+        return rule
+    return rule.replace(" and variance 1", "") + "; unit set by the loadings"
+
+
+def _notes(calibration: Calibration, sections: dict[str, pd.DataFrame]) -> list[str]:
+    notes = []
+    if calibration.follows_search:
+        notes.append(
+            f"The DIF pattern was chosen by a search of {len(calibration.reports['dif_search'])} "
+            f"fitted models{'' if 'DIF' in sections else ', which found none'}. Standard errors, "
+            "intervals and p-values ignore that search, and so overstate the evidence for DIF."
+        )
+    if (dropped := calibration.reports.get("not_estimable")) is not None:
+        effects = ", ".join(f"{item} ~ {term}" for item, term in dropped.itertuples(index=False))
+        notes.append(f"Not estimable, and left out: {effects}.")
+    if calibration.schema.left_out:
+        names = ", ".join(map(str, calibration.schema.left_out))
+        notes.append(f"Items left out, as their answers do not vary: {names}.")
+    return notes
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    def number(value: float) -> str:
+        return f"{value:.3f}" if value == 0 or 5e-3 <= abs(value) < 1e6 else f"{value:.1e}"
+
+    def p_value(value: float) -> str:
+        return f"{value:.3f}" if value >= 0.001 else "<0.001"
+
+    columns = {}
+    for name, column in table.items():
+        style: Any = p_value if name == "p_value" else number if column.dtype == float else str
+        columns[name] = ["" if pd.isna(value) is True else style(value) for value in column]
+    return pd.DataFrame(columns)

@@ -1,0 +1,135 @@
+"""The distribution of sum scores, by the recursion of Lord and Wingersky (1984)."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from latentscore.data.limits import check_limit
+from latentscore.exceptions import InputError
+from latentscore.inference.quadrature import chunks, distinct, shared_nodes
+from latentscore.inference.runs import Runs
+from latentscore.model import Model
+from latentscore.results.calibration import Calibration
+
+
+def require_categorical(
+    calibration: Calibration, items: Sequence[int], what: str, advice: str
+) -> None:
+    for index in items:
+        if not (item := calibration.model.items[index]).used:
+            raise InputError(
+                f"{what} needs items with categories, and {calibration.item_names[index]!r} is a "
+                f"{item.family.name} item. {advice}"
+            )
+
+
+class SumScores:
+    """Some items' sum score in a population.
+
+    Only items with DIF are added up for each pattern of covariates. The patterns are then pooled
+    at each node, where the other items join.
+    """
+
+    def __init__(
+        self, model: Model, items: Sequence[int], design: np.ndarray, weights: np.ndarray
+    ) -> None:
+        self._model, self._runs, self._nodes = model, Runs(model), shared_nodes(model, design)
+        first, pattern = distinct(design)
+        self._design, self._weights = design[first], np.bincount(pattern, weights)
+        with_dif = set(model.table.item[model.table.is_dif].tolist())
+        self._with_dif = [index for index in items if index in with_dif]
+        self._plain = [index for index in items if index not in with_dif]
+        self._n_sums = self._count_sums(items)
+
+    def moments(self) -> np.ndarray:
+        """For each sum score, the weighted totals of 1, each θ, and each θ²."""
+        theta = self._nodes.theta.reshape(self._nodes.size, -1)
+        powers = np.column_stack([np.ones(len(theta)), theta, theta**2])
+        pooled: Any = sum(
+            with_items(mass, tables) @ pool for mass, tables, pool in self._patterns()
+        )
+        parts = [with_items(pooled[:, at], tables) @ powers[at] for at, tables in self._at(pooled)]
+        return np.sum(parts, axis=0)
+
+    def by_answer(self) -> dict[int, np.ndarray]:
+        """For each item, the expected count of each (sum score, answer)."""
+        sizes = {j: len(self._model.items[j].used) for j in self._with_dif + self._plain}
+        joint = {j: np.zeros((self._n_sums, size)) for j, size in sizes.items()}
+        pooled = np.zeros((self._count_sums(self._with_dif), self._nodes.size))
+        by_item = {j: np.zeros((sizes[j], *pooled.shape)) for j in self._with_dif}
+        for mass, tables, pool in self._patterns():
+            pooled += with_items(mass, tables) @ pool
+            for total, table, rest in zip(
+                by_item.values(), tables, without_each(mass, tables), strict=True
+            ):
+                for answer, probability in enumerate(table):
+                    total[answer, answer : answer + len(rest)] += (rest * probability) @ pool
+        for at, tables in self._at(pooled):
+            for j, table, rest in zip(
+                self._plain, tables, without_each(pooled[:, at], tables), strict=True
+            ):
+                for answer, by_rest in enumerate(table @ rest.T):
+                    joint[j][answer : answer + len(rest), answer] += by_rest
+            if by_item:
+                others = with_items(np.ones((1, len(at))), tables)
+            for j, total in by_item.items():
+                for partial_sum, counts in enumerate(total[..., at].swapaxes(0, 1)):
+                    joint[j][partial_sum : partial_sum + len(others)] += others @ counts.T
+        return joint
+
+    def _count_sums(self, items: Sequence[int]) -> int:
+        return sum(len(self._model.items[index].used) - 1 for index in items) + 1
+
+    def _patterns(self) -> Iterator[tuple[np.ndarray, list[np.ndarray], Any]]:
+        """Blocks of (pattern, node) cells: weights, DIF items' tables, and what pools by node."""
+        model, nodes, design, table = self._model, self._nodes, self._design, self._model.table
+        columns = np.unique(table.column[np.isin(table.item, self._with_dif)])
+        first, group = distinct(design[:, columns])
+        n_sums = self._count_sums(self._with_dif)
+        advice = "Use fewer items, or round the covariates that have DIF."
+        check_limit("sum scores × DIF patterns", n_sums * len(first), 1_000_000, advice)
+        for part in chunks(len(first), 2 * nodes.size * n_sums):
+            own = design[first[part]]
+            mass = np.zeros((len(own), *nodes.theta.shape[1:3]))
+            members = np.flatnonzero((group >= part.start) & (group < part.stop))
+            for run in chunks(len(members), nodes.size):
+                rows = members[run]
+                prior = self._weights[rows, None, None] * nodes.prior(model, design[rows])
+                np.add.at(mass, group[rows] - part.start, prior)
+            cells = np.flatnonzero(mass > 1e-14 * mass.max())
+            curves = (model.curve(index, nodes.theta, own) for index in self._with_dif)
+            tables = [c.probabilities.reshape(-1, mass.size).take(cells, axis=1) for c in curves]
+            entries = np.ones(len(cells)), cells % nodes.size, np.arange(len(cells) + 1)
+            yield mass.take(cells)[None], tables, csr_array(entries, (len(cells), nodes.size))
+
+    def _at(self, pooled: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """Blocks of the nodes that hold anyone, and the other items' (categories, nodes) tables."""
+        nodes, tables = self._nodes, []
+        for run in self._runs.split(nodes.size, self._plain):
+            found = self._runs.curve(run, nodes.theta, self._design).probabilities
+            tables += list(found.reshape(len(found), len(run), -1).swapaxes(0, 1))
+        held = np.flatnonzero(pooled.any(axis=0))
+        for part in chunks(len(held), 8 * self._n_sums):
+            yield held[part], [table.take(held[part], axis=1) for table in tables]
+
+
+def with_items(sums: np.ndarray, tables: Sequence[np.ndarray]) -> np.ndarray:
+    """Add items to a distribution with shape (sum scores, nodes)."""
+    for table in tables:
+        longer = np.zeros((len(sums) + len(table) - 1, sums.shape[1]))
+        for category, probability in enumerate(table):
+            longer[category : category + len(sums)] += sums * probability
+        sums = longer
+    return sums
+
+
+def without_each(sums: np.ndarray, tables: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    """For each item, `sums` with all the other items added. Halving shares most of the work."""
+    if len(tables) <= 1:
+        yield from [sums] * len(tables)
+        return
+    left, right = tables[: len(tables) // 2], tables[len(tables) // 2 :]
+    yield from without_each(with_items(sums, right), left)
+    yield from without_each(with_items(sums, left), right)

@@ -1,0 +1,171 @@
+"""Parameters as labelled frames, in the user's own codes and units."""
+
+from collections import defaultdict
+from itertools import compress, product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from latentscore.data import ItemCoding
+from latentscore.data.checks import check_confidence
+from latentscore.inference.runs import Runs
+from latentscore.model import Item, Status
+from latentscore.model.model import ItemValues
+from latentscore.model.population import with_common_prior
+from latentscore.model.rescaling import to_raw_columns
+from latentscore.results.calibration import Calibration
+from latentscore.results.labels import design_at, item_index
+from latentscore.results.naming import label_rows, object_array
+
+
+def raw_values(calibration: Calibration) -> np.ndarray:
+    """The values for the covariates as the user gave them."""
+    model, design = calibration.model, calibration.schema.design
+    if not model.table.column.any():
+        return model.values
+    return to_raw_columns(model, design.centre, design.scale) @ model.values
+
+
+def raw_errors(calibration: Calibration) -> np.ndarray:
+    """Standard errors of `raw_values`; NaN where there is none."""
+    model, design = calibration.model, calibration.schema.design
+    if not calibration.has_uncertainty:
+        return np.full(len(model.table), np.nan)
+    covariance, undetermined = calibration.uncertainty()
+    variances = np.diagonal(covariance)
+    if model.table.column.any():
+        to_raw = to_raw_columns(model, design.centre, design.scale)
+        variances = to_raw.multiply(to_raw @ covariance).sum(axis=1)
+        undetermined = abs(to_raw) @ undetermined.astype(float) > 1e-9
+    is_constant = (model.table.status == Status.FIXED) | (
+        (model.table.status != Status.FREE) & (variances < 1e-12)
+    )
+    return np.where(undetermined | is_constant, np.nan, np.sqrt(np.abs(variances)))
+
+
+def parameters(calibration: Calibration, confidence: float) -> pd.DataFrame:
+    check_confidence(confidence)
+    model, schema, table = calibration.model, calibration.schema, calibration.model.table
+    order = np.argsort(table.item < 0, kind="stable")
+    estimate, se = raw_values(calibration)[order], raw_errors(calibration)[order]
+    margin = calibration.critical_value(confidence) * se
+    is_set_to_zero = (table.status[order] == Status.SCALE) & (abs(estimate) < 1e-10)
+    numbers = {
+        "estimate": np.where(is_set_to_zero, 0.0, estimate),
+        "se": se,
+        "ci_low": estimate - margin,
+        "ci_high": estimate + margin,
+        "z": estimate / se,
+        "p_value": 2 * stdtr(calibration.error_df, -np.abs(estimate / se)),
+        "free": table.status[order] == Status.FREE,
+        "after_search": np.full(len(order), calibration.follows_search),
+    }
+    rows = [table.rows[number] for number in order]
+    if table.column[table.of_item(-1)].any():
+        common = with_common_prior(model, calibration.population)
+        numbers["marginal"] = np.array(
+            [np.nan if row.item >= 0 or row.column else common.value(row) for row in rows]
+        )
+    numbers |= _item_facts(calibration, table.item[order])
+    return pd.concat([label_rows(rows, model, schema), pd.DataFrame(numbers)], axis=1)
+
+
+def item_estimates(calibration: Calibration) -> pd.DataFrame:
+    """The items' rows of `parameters`, without the cost of standard errors."""
+    model = calibration.model
+    numbers = np.flatnonzero(model.table.item >= 0)
+    labels = label_rows([model.table.rows[number] for number in numbers], model, calibration.schema)
+    return labels.assign(
+        estimate=raw_values(calibration)[numbers],
+        **_item_facts(calibration, model.table.item[numbers]),
+    )
+
+
+def _item_facts(calibration: Calibration, owners: np.ndarray) -> dict[str, np.ndarray]:
+    """What `from_parameters` needs to rebuild each owner; -1 is the latent distribution."""
+    model, codings = calibration.model, calibration.schema.items
+    facts: dict[str, list[Any]] = {
+        "item_type": [item.family.name for item in model.items],
+        "reversed": [coding.reversed for coding in codings],
+        "scale": [coding.scale for coding in codings],
+        "unused": [_unused(coding) for coding in codings],
+    }
+    mirrors = [c.mirror if c.reversed and c.kind == "normal" else None for c in codings]
+    if any(mirror is not None for mirror in mirrors):
+        facts["mirror"] = mirrors
+    for d, name in enumerate(model.dimensions):
+        weights = [
+            item.weights[item.dimensions.index(d)] if item.weights and d in item.dimensions else ()
+            for item in model.items
+        ]
+        if any(own != tuple(range(len(own))) for own in weights):  # a style
+            facts[f"weights_{name}"] = list(map(_over_the_scale, weights, codings))
+    columns = {name: object_array([*values, None])[owners] for name, values in facts.items()}
+    return columns | {"reversed": columns["reversed"].astype(bool)}
+
+
+def _unused(coding: ItemCoding) -> tuple[Any, ...]:
+    used = set(compress(coding.positions, coding.used))
+    return tuple(label for place, label in enumerate(coding.scale) if place not in used)
+
+
+def _over_the_scale(weights: tuple[float, ...], coding: ItemCoding) -> tuple[float, ...] | None:
+    """Weights from low to high; an unused end is scored as the nearest used category."""
+    if not weights:
+        return None
+    weight = dict(zip(coding.positions, weights, strict=True))
+    low, high = min(weight), max(weight)
+    return tuple(weight[min(max(place, low), high)] for place in range(len(coding.scale)))
+
+
+def dif_effects(calibration: Calibration) -> pd.DataFrame:
+    estimates = item_estimates(calibration)
+    effects = estimates[estimates["term"] != "1"].reset_index(drop=True)
+    return effects[["item", "term", "kind", "estimate", "dimension", "category"]]
+
+
+def item_parameters(calibration: Calibration, covariates: Any = None) -> pd.DataFrame:
+    model, schema = calibration.model, calibration.schema
+    design = schema.design.origin if covariates is None else design_at(schema, covariates)
+    is_polytomous = any(len(item.form.shift) > 1 for item in model.items)
+    owners, runs = np.tile(range(len(model.items)), model.n_classes), Runs(model)
+    found: dict[str, np.ndarray] = defaultdict(lambda: np.full(len(owners), np.nan))
+    for c, run in product(range(model.n_classes), runs.split(1)):
+        item, values = model.items[run[0]], runs.values(run, design, c)
+        rows = np.add(run, c * len(model.items))
+        for name, column in _textbook_form(item, values, model.dimensions, is_polytomous).items():
+            found[name][rows] = column
+    steps = [name for name in found if name.startswith("threshold_")]
+    steps.sort(key=lambda step: int(step.removeprefix("threshold_")))
+    columns = {"class": np.arange(len(owners)) // len(model.items)} if model.n_classes > 1 else {}
+    columns |= {
+        name: found[name] for name in [*(name for name in found if name not in steps), *steps]
+    }
+    categories = [coding.categories[:: -1 if coding.reversed else 1] for coding in schema.items]
+    columns["categories"] = object_array(categories)[owners]
+    return pd.DataFrame(columns | _item_facts(calibration, owners), item_index(schema)[owners])
+
+
+def _textbook_form(
+    item: Item, values: ItemValues, dimensions: tuple[str, ...], with_thresholds: bool
+) -> dict[str, Any]:
+    """Thresholds are on the item's first dimension, with the others at 0."""
+    intercepts, loadings, log_variance = values
+    record: dict[str, Any] = {"discrimination": loadings[:, 0]}
+    if len(dimensions) > 1:
+        own = dict(zip(item.dimensions, loadings.T, strict=True))
+        record |= {f"discrimination_{name}": own.get(d, 0.0) for d, name in enumerate(dimensions)}
+    if item.used:
+        steps, slopes = item.form.categories, loadings[:, :1]
+        thresholds = item.family.thresholds(item, intercepts) / np.where(slopes, slopes, np.nan)
+        widths = np.subtract(steps, (0, *steps[:-1]))
+        record["difficulty"] = thresholds @ widths / steps[-1]
+        if with_thresholds:
+            record |= {f"threshold_{k}": t for k, t in zip(steps, thresholds.T, strict=True)}
+    else:
+        record["intercept"] = intercepts[:, 0]
+    if item.family.has_residual_variance:
+        record["residual_variance"] = np.exp(log_variance)
+    return record

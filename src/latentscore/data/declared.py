@@ -6,18 +6,21 @@ from typing import Any
 
 from latentscore.data.checks import check_choice
 from latentscore.data.formula.covariates import Covariate
-from latentscore.data.formula.design import Design, Recipe
-from latentscore.data.formula.expressions import LEARNED, NAME, Node, parse_expression
+from latentscore.data.formula.design import Design
+from latentscore.data.formula.expressions import LEARNED, NAME, Node, parse_expression, unquoted
+from latentscore.data.formula.factors import Factors, Recipe
+from latentscore.data.formula.grammar import LEVEL, level_in
 from latentscore.data.formula.transforms import width
 from latentscore.data.items.coding import ItemCoding, cannot_reverse
 from latentscore.data.limits import MAX_ITEMS, MAX_LEVELS, check_limit
-from latentscore.data.messages import listed, shown, unknown_name
+from latentscore.data.messages import listed, shown
 from latentscore.data.options import as_list, as_scale, known_names, missing_codes, rating_scale
 from latentscore.data.tables.cells import key_of
 from latentscore.data.tables.table import plain_name
 from latentscore.exceptions import InputError
 
-_PART = re.compile(r"(?:`[^`]*`|\[[^\]]*\]|[^:])+")
+# Output spells names without backticks, so here they may hold any sign but a colon.
+_PART = re.compile(rf"(?:`[^`]*`|{LEVEL.pattern}|[^:])+", re.DOTALL)
 
 
 def declare_items(
@@ -57,41 +60,56 @@ def declare_design(
     stated = {str(x): as_scale(labels, f"levels[{shown(x)}]") for x, labels in levels.items()}
     for name, labels in stated.items():
         check_limit(f"levels of {shown(name)}", len(labels), MAX_LEVELS, "Merge some.")
-    recipes: dict[frozenset[tuple[Node, int]], Recipe] = {frozenset(): ()}
-    for term in map(str, as_list(terms)):
-        if term != "1":
-            recipe = tuple(dict.fromkeys(_part(x.strip(), stated) for x in _PART.findall(term)))
-            recipes.setdefault(frozenset(recipe), recipe)
-    nodes = [node for recipe in recipes.values() for node, _ in recipe]
+    written = [
+        [_factor(match[0].strip(), stated) for match in _PART.finditer(term)]
+        for term in map(str, as_list(terms))
+        if term != "1"
+    ]
+    nodes = [node for factors in written for node in factors]
     names = list(dict.fromkeys(name for node in nodes for name in node.covariates()))
     missing = missing_codes(missing_values if isinstance(missing_values, Mapping) else None, names)
-    sources = {
-        name: Covariate(name, stated[name][0], stated[name], False, codes)
-        if name in stated
-        else Covariate(name, 0.0, missing=codes)
-        for name, codes in zip(names, missing, strict=True)
-    }
+    sources = {}
+    for name, codes in zip(names, missing, strict=True):
+        labels, is_bare = stated.get(name, ()), Node("name", name) in nodes
+        # Only "C(study)[2]" beside "study" says that a covariate is both levels and a number.
+        if labels and is_bare and not any(f"C({name})[" in str(term) for term in as_list(terms)):
+            raise _needs_a_level(name, name)
+        typical = labels[0] if labels else 0.0
+        sources[name] = Covariate(
+            name, typical, labels, is_bare or not labels, codes, rebased=bool(labels)
+        )
+    recipes: dict[frozenset[tuple[Node, int]], Recipe] = {frozenset(): ()}
+    for factors in written:
+        resolved = map(Factors(sources).resolve, factors)
+        recipe = tuple(dict.fromkeys((node.whole, int(node.part or 0)) for node in resolved))
+        recipes.setdefault(frozenset(recipe), recipe)
     return Design(sources=sources, dot=tuple(names)).with_recipes(tuple(recipes.values()))
 
 
-def _part(text: str, levels: Mapping[str, tuple[Any, ...]]) -> tuple[Node, int]:
-    if match := re.fullmatch(r"(?:C\((.+?)\)|(.+?))\[(.*)\]", text):
-        name = (match[1] or match[2]).strip("`")
+def _factor(text: str, levels: Mapping[str, tuple[Any, ...]]) -> Node:
+    """One factor of a column's name, with its level if it has one."""
+    brackets = (LEVEL.fullmatch(text, at) for at in range(1, len(text)) if text[at] == "[")
+    splits = [(text[: match.start()], level_in(match)) for match in brackets if match]
+    for head, level in splits:
+        name = unquoted(head if head in levels else re.sub(r"^C\((.+)\)$", r"\1", head))
         if name in levels:
-            keys = [key_of(level) for level in levels[name]]
-            if key_of(match[3]) not in keys:
-                raise unknown_name(match[3], levels[name], f"The term {shown(text)}", "a level")
-            return Node("levels", name), keys.index(key_of(match[3]))
+            return Node("C", name, part=level)
+    head, part = splits[-1] if splits else (text, None)
+    node = parse_expression(head) if re.match(NAME + r"\(", head) else Node("name", unquoted(head))
+    if node.op in ("name", "C") and part is not None and node.text not in levels:
         raise InputError(
-            f"The term {shown(text)} needs the levels of {shown(name)}. List them, the reference "
-            f"first, in levels={{{shown(name)}: [...]}}."
+            f"The term {shown(text)} needs the levels of {shown(node.text)}. List them, the "
+            f"reference first, in levels={{{shown(node.text)}: [...]}}."
         )
-    node = parse_expression(text) if re.match(NAME + r"\(", text) else Node("name", text.strip("`"))
-    if node.op == "C" or (node.op == "name" and node.text in levels):
-        raise InputError(f"Name one level in the term {shown(text)}, as in '{node.text}[level]'.")
-    if width(node) > 1 or any(inner.op in LEARNED for inner in node.walk()):
+    if any(inner.op in LEARNED for inner in node.walk()):
         raise InputError(
             f"The term {shown(text)} depends on data that an item bank does not have. Write the "
             "numbers out, as in I((age - 40) / 10)."
         )
-    return node, 0
+    if part is None and (node.op == "C" or width(node) > 1):
+        raise _needs_a_level(text, node.text)
+    return node._replace(part=part)
+
+
+def _needs_a_level(term: str, factor: str) -> InputError:
+    return InputError(f"Name one level in the term {shown(term)}, as in '{factor}[level]'.")

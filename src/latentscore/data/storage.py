@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from latentscore.data.formula.covariates import Covariate
-from latentscore.data.formula.design import Design, Recipe
+from latentscore.data.formula.design import Design
 from latentscore.data.formula.expressions import LEARNED, Node, parse_expression
-from latentscore.data.formula.transforms import State, state_size, width
+from latentscore.data.formula.factors import Factors, Recipe
+from latentscore.data.formula.transforms import State, state_size
 from latentscore.data.items.coding import NO_NEXT_CODES, ItemCoding
 from latentscore.data.limits import MAX_DESIGN_COLUMNS, MAX_FORMULA_LENGTH, MAX_ITEMS, MAX_LEVELS
 from latentscore.data.messages import shown
@@ -48,6 +49,7 @@ def fields_to_dict(
                     "levels": list(source.levels),
                     "continuous": source.continuous,
                     "missing": sorted(source.missing, key=sort_key),
+                    **({"rebased": True} if source.rebased else {}),
                 }
                 for source in design.sources.values()
             ],
@@ -133,8 +135,9 @@ def _item(saved: Any) -> ItemCoding:
 
 
 def _covariate(saved: Any) -> Covariate:
-    name, typical, levels, continuous, missing = read_fields(
-        saved, "name", "typical", "levels", "continuous", "missing"
+    saved = {"rebased": False} | exactly(dict, saved)
+    name, typical, levels, continuous, missing, rebased = read_fields(
+        saved, "name", "typical", "levels", "continuous", "missing", "rebased"
     )
     levels = read_each(levels, read_label, MAX_LEVELS)
     if levels:
@@ -143,7 +146,8 @@ def _covariate(saved: Any) -> Covariate:
     else:
         typical = read_real(typical)
     require(exactly(bool, continuous) or bool(levels), "list of levels", [])
-    return Covariate(read_text(name), typical, levels, continuous, _missing(missing))
+    missing, rebased = _missing(missing), exactly(bool, rebased)
+    return Covariate(read_text(name), typical, levels, continuous, missing, rebased)
 
 
 def _design(saved: Any) -> Design:
@@ -159,7 +163,7 @@ def _design(saved: Any) -> Design:
         require(len(read_text(text)) <= MAX_FORMULA_LENGTH, "factor", text)
         node = parse_expression(text) if kind == "expression" else Node(kind, text)
         require(node.op != "C" and sources.keys() >= set(node.covariates()), "factor", text)
-        size = len(sources[text].levels) if kind == "levels" else width(node)
+        size = len(Factors(sources).labels(node))
         require(0 <= exactly(int, index) < size, f"index into {shown(text)}", index)
         return node, index
 

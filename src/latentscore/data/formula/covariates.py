@@ -44,6 +44,7 @@ class Covariate:
     """A source column. `typical` is its mean, or its commonest level if it has `levels`.
 
     `continuous` says that its bare name is a number, even if C() also gives it levels.
+    `rebased` says that a formula, and not the data, put the first level first.
     """
 
     name: str
@@ -51,6 +52,13 @@ class Covariate:
     levels: tuple[Label, ...] = ()
     continuous: bool = True
     missing: frozenset[Key] = frozenset()
+    rebased: bool = False
+
+    @property
+    def has_numbered_levels(self) -> bool:
+        """Whether its bare name could be taken for a number."""
+        keys = map(key_of, self.levels)
+        return any(_NUMBER_LIKE.fullmatch(str(key)) or type(key) is float for key in keys)
 
 
 class CovariateSummary(NamedTuple):
@@ -190,6 +198,7 @@ def learn_covariate(name: str, usage: Usage, parts: Sequence[CovariateSummary]) 
         stated = {key_of(label): k for k, label in enumerate(declared[0])}
         order.sort(key=lambda key: stated.get(key, len(stated)))
     labels = {key: min(spellings[key], key=str) for key in order}
+    first = order[0]
     if usage.reference is not None:
         reference = key_of(usage.reference)
         if reference not in weights:
@@ -198,7 +207,8 @@ def learn_covariate(name: str, usage: Usage, parts: Sequence[CovariateSummary]) 
     most = max(weights.values()) * (1 - 1e-12)
     typical = next(labels[key] for key in labels if weights[key] >= most)
     levels = tuple(labels[key] for key in order)
-    return Covariate(name, typical, levels, usage.bare and not categorical, usage.missing)
+    continuous = usage.bare and not categorical
+    return Covariate(name, typical, levels, continuous, usage.missing, order[0] != first)
 
 
 def _is_categorical(

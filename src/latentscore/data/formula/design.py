@@ -3,24 +3,19 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
-from math import prod
 from typing import Any
 
 import numpy as np
 
 from latentscore.data.formula.covariates import Covariate, Sources
-from latentscore.data.formula.expressions import Node
+from latentscore.data.formula.expressions import LEARNED, Node
+from latentscore.data.formula.factors import Factors, Recipe, check_width
 from latentscore.data.formula.grammar import Product, parse_formula
-from latentscore.data.formula.transforms import State, evaluate, width
-from latentscore.data.limits import MAX_DESIGN_COLUMNS, check_limit
+from latentscore.data.formula.transforms import State, evaluate
 from latentscore.data.messages import shown, unknown_name
 from latentscore.data.tables.cells import Label
 from latentscore.data.tables.table import as_frame
 from latentscore.exceptions import InputError
-
-# A design column is a product of parts: one column of each of some factors.
-Recipe = tuple[tuple[Node, int], ...]
 
 
 @dataclass(frozen=True)
@@ -30,7 +25,7 @@ class Term:
     Attributes
     ----------
     name : str
-        Such as ``"age:site"``.
+        Such as ``"age:site"``, or ``"site[B]"`` for one level alone.
     columns : tuple of int
         Its columns in the design.
     factors : frozenset of str
@@ -71,9 +66,8 @@ class Design:
     @cached_property
     def names(self) -> tuple[str, ...]:
         """Such as ``("1", "age", "site[B]", "age:site[B]")``."""
-        return tuple(
-            ":".join(self._part_name(*part) for part in recipe) or "1" for recipe in self.recipes
-        )
+        name = self._factors.part_name
+        return tuple(":".join(name(*part) for part in recipe) or "1" for recipe in self.recipes)
 
     @property
     def covariates(self) -> tuple[str, ...]:
@@ -100,7 +94,7 @@ class Design:
 
     def columns(self, formula: str | None) -> tuple[int, ...]:
         """The columns of a formula, never including the constant."""
-        return tuple(column for term in self.terms(formula) for column in term.columns)
+        return tuple(dict.fromkeys(k for term in self.terms(formula) for k in term.columns))
 
     def terms(self, formula: str | None) -> tuple[Term, ...]:
         """The terms of a formula, main effects first."""
@@ -108,6 +102,24 @@ class Design:
             terms = tuple(self._term(*entry) for entry in self._expand(formula))
             self._known_terms[formula] = terms
         return self._known_terms[formula]
+
+    def formula_of(self, columns: Iterable[int]) -> str | None:
+        """A formula that gives just these columns on the same data; None if there are none.
+
+        It has whole terms where all of their columns are there, and otherwise single levels.
+        """
+        recipes = [self.recipes[column] for column in sorted(set(columns)) if column]
+        return self._factors.formula(self._factors.terms_of(recipes)) or None
+
+    def extended(self, formula: str | None) -> "Design":
+        """This design, followed by the formula's new columns with centre 0 and scale 1."""
+        design = self.with_formulas([formula])
+        size = len(self.recipes)
+        for node in (x for recipe in design.recipes[size:] for f, _ in recipe for x in f.walk()):
+            if node.op in LEARNED and node.text not in self.states:
+                raise InputError(f"{node.text} needs constants that the model has not learned.")
+        design.centre[:size], design.scale[:size] = self.centre, self.scale
+        return design
 
     def matrix(self, frame: Any) -> np.ndarray:
         """The standardised (rows, columns) design for a frame of covariates alone."""
@@ -143,7 +155,7 @@ class Design:
                 f"{node.text} is not a finite number where {' and '.join(dict.fromkeys(where))}. "
                 "Correct the data or change the formula, for example to log(x + 1)."
             )
-        return values
+        return np.vstack([values, 1 - values]) if node.is_comparison else values
 
     def standardised(self, raw: np.ndarray) -> np.ndarray:
         design = np.empty(raw.shape[::-1])
@@ -151,21 +163,20 @@ class Design:
             np.divide(column - self.centre[k], self.scale[k], out=design[:, k])
         return design
 
-    def with_formulas(self, formulas: Iterable[str]) -> "Design":
-        """The design of these formulas, not yet standardised."""
-        found: dict[frozenset[tuple[Node, int]], Recipe] = {frozenset(): ()}
-        spelling: dict[frozenset[Node], Product] = {}
+    def with_formulas(self, formulas: Iterable[str | None]) -> "Design":
+        """The design with these formulas' columns too, not yet standardised."""
+        found = {frozenset(recipe): recipe for recipe in self.recipes}
+        spelling = {frozenset(dict(recipe)): tuple(dict(recipe)) for recipe in self.recipes}
         for formula in formulas:
-            for factors, recipes in self._expand(formula):
-                order = spelling.setdefault(frozenset(factors), factors)
-                for recipe in recipes:
-                    parts = dict(recipe)
-                    found.setdefault(frozenset(recipe), tuple((x, parts[x]) for x in order))
-                _check_width(len(found) - 1)
+            for _, recipes in self._expand(formula):
+                for parts in map(dict, recipes):
+                    order = spelling.setdefault(frozenset(parts), tuple(parts))
+                    found.setdefault(frozenset(parts.items()), tuple((x, parts[x]) for x in order))
+                check_width(len(found) - 1)
         return self.with_recipes(tuple(found.values()))
 
     def with_recipes(self, recipes: tuple[Recipe, ...]) -> "Design":
-        _check_width(len(recipes) - 1)
+        check_width(len(recipes) - 1)
         size = len(recipes)
         design = replace(self, recipes=recipes, centre=np.zeros(size), scale=np.ones(size))
         if len(set(design.names)) < size:
@@ -181,57 +192,28 @@ class Design:
     def _places(self) -> dict[frozenset[tuple[Node, int]], int]:
         return {frozenset(recipe): k for k, recipe in enumerate(self.recipes)}
 
-    def _resolve(self, node: Node) -> Node:
-        source = self.sources.get(node.text)
-        if node.op == "C" or (node.op == "name" and source and not source.continuous):
-            return Node("levels", node.text)
-        return node
+    @property
+    def _factors(self) -> Factors:
+        return Factors(self.sources)
 
     def _expand(self, formula: str | None) -> list[tuple[Product, list[Recipe]]]:
+        factors = self._factors
         dot = [
             Node("levels" if name in self.sources and self.sources[name].levels else "name", name)
             for name in self.dot
         ]
-        terms = parse_formula(formula).expand(dot, self._resolve)
-        for name in (x for factors in terms for node in factors for x in node.covariates()):
+        terms = parse_formula(formula).expand(dot, factors.resolve)
+        for name in (x for term in terms for node in term for x in node.covariates()):
             if name not in self.sources:
                 raise unknown_name(name, self.sources, "A formula", "a covariate of the model")
-        present = {frozenset(), *map(frozenset, terms)}
-        return [(factors, self._recipes(factors, present)) for factors in terms]
-
-    def _recipes(self, factors: Product, present: set[frozenset[Node]]) -> list[Recipe]:
-        # As in R, a factor keeps its reference level only if no simpler term covers it, so that
-        # "site + site:age" has a slope for every site.
-        parts = [
-            range(frozenset(factors) - {node} in present, len(self.sources[node.text].levels))
-            if node.op == "levels"
-            else range(width(node))
-            for node in factors
-        ]
-        _check_width(prod(map(len, parts)) - 1)
-        recipes = [tuple(zip(factors, choice, strict=True)) for choice in product(*parts)]
-        every_cell = all(x.op == "levels" and 0 in p for x, p in zip(factors, parts, strict=True))
-        return recipes[1:] if every_cell else recipes
+        return [(term, factors.recipes(term, terms[:k])) for k, term in enumerate(terms)]
 
     def _term(self, factors: Product, recipes: list[Recipe]) -> Term:
         places = (self._places.get(frozenset(recipe)) for recipe in recipes)
         columns = tuple(sorted(place for place in places if place is not None))
+        name_of = {node.whole: self._factors.name(node) for node in factors}
         if not columns:
-            name = ":".join(map(self._factor_name, factors))
+            name = ":".join(name_of.values())
             raise unknown_name(name, self.names[1:], "A formula", "a term of the model")
-        names = [self._factor_name(node) for node, _ in self.recipes[columns[0]]]
+        names = [name_of[node] for node, _ in self.recipes[columns[0]]]
         return Term(":".join(names), columns, frozenset(names))
-
-    def _factor_name(self, node: Node) -> str:
-        both = node.op == "levels" and self.sources[node.text].continuous
-        return f"C({node.text})" if both else node.text
-
-    def _part_name(self, node: Node, part: int) -> str:
-        if node.op == "levels":
-            return f"{self._factor_name(node)}[{self.sources[node.text].levels[part]}]"
-        return f"{node.text}[{part + 1}]" if width(node) > 1 else node.text
-
-
-def _check_width(n_columns: int) -> None:
-    advice = "Use fewer covariates, levels or interactions."
-    check_limit("design columns", n_columns, MAX_DESIGN_COLUMNS, advice)

@@ -15,8 +15,10 @@ from latentscore.data.messages import shown
 from latentscore.exceptions import InputError
 
 NAME = r"[^\W\d][\w.]*"
+# Inside quotes or backticks, the same sign twice stands for itself.
+TEXT = r"""(?:"[^"]*")+|(?:'[^']*')+"""
 TOKEN = re.compile(
-    rf"""(?P<quoted>`[^`]+`)|(?P<text>"[^"]*"|'[^']*')|(?P<name>{NAME})"""
+    rf"(?P<quoted>(?:`[^`]*`)+)|(?P<text>{TEXT})|(?P<name>{NAME})"
     r"|(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|(?P<sign>\*\*|[<>=!]=|\S)"
 )
 FUNCTIONS = ("log", "log2", "log10", "log1p", "sqrt", "exp", "abs")
@@ -34,6 +36,7 @@ _OPERATORS: dict[type, str] = {
     ast.Eq: "==",
     ast.NotEq: "!=",
 }
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _LOGICAL = {"True": "True", "TRUE": "True", "False": "False", "FALSE": "False"}
 
 
@@ -41,13 +44,28 @@ class Node(NamedTuple):
     """An operation, its canonical text, its operands and its constants.
 
     ``name`` is a covariate as a number, ``levels`` is one as indicators, and ``C`` asks for the
-    latter; the text of these three is the covariate's name.
+    latter; the text of these three is the covariate's name. `part` chooses one column of a factor:
+    first the text in brackets, and its number once the levels are known.
     """
 
     op: str
     text: str
     operands: tuple["Node", ...] = ()
     settings: tuple[Any, ...] = ()
+    part: str | int | None = None
+
+    @property
+    def whole(self) -> "Node":
+        return self if self.part is None else self._replace(part=None)
+
+    @property
+    def is_comparison(self) -> bool:
+        """Such a factor has two parts: where it is true, and where it is false."""
+        return self.operands[0].is_comparison if self.op == "I" else self.op in _COMPARISONS
+
+    @property
+    def has_levels(self) -> bool:
+        return self.op == "levels" or self.is_comparison
 
     def walk(self) -> list["Node"]:
         """Every node of the tree, operands first."""
@@ -59,7 +77,15 @@ class Node(NamedTuple):
 
 def quoted(name: str) -> str:
     """A column's name as a formula must spell it."""
-    return name if re.fullmatch(NAME, name) and name not in _LOGICAL else f"`{name}`"
+    is_plain = re.fullmatch(NAME, name) and name not in _LOGICAL
+    return name if is_plain else f"`{name.replace('`', '``')}`"
+
+
+def unquoted(token: str, marks: str = "`") -> str:
+    """What a token says, without the marks around it."""
+    if len(token) < 2 or token[0] not in marks or token[-1] != token[0]:
+        return token
+    return token[1:-1].replace(2 * token[0], token[0])
 
 
 def parse_expression(text: str) -> Node:
@@ -75,9 +101,9 @@ def parse_expression(text: str) -> Node:
         if piece in _LOGICAL or piece == "^":
             piece = _LOGICAL.get(piece, "**")
         elif token.lastgroup == "text":
-            piece = repr(piece[1:-1])
+            piece = repr(unquoted(piece, piece[0]))
         elif token.lastgroup in ("quoted", "name") and following not in ("(", "="):
-            names.append(piece.strip("`"))
+            names.append(unquoted(piece))
             piece = f"_{len(names) - 1}_"
         pieces.append(piece)
     try:
@@ -135,6 +161,8 @@ class _Reader:
                 function = re.sub(r"^(np|numpy)\.", "", ast.unparse(tree.func))
                 if function in (*FUNCTIONS, "I", "center", "scale"):
                     return Node(function, text, (self.arguments(tree)[0],))
+                if function == "bend":
+                    return self.bend(tree)
                 if function.rpartition(".")[2] in ("mean", "std", "sd", "median", "min", "max"):
                     raise self.refuse(
                         "its value would depend on who else is in the data. Use center(x) or "
@@ -142,7 +170,8 @@ class _Reader:
                     )
         raise self.refuse(
             "formulas know C(), poly() and bs() as whole factors, and arithmetic with I(), "
-            f"center(), scale(), {'(), '.join(FUNCTIONS)}(). Compute anything else beforehand"
+            f"center(), scale(), bend(), {'(), '.join(FUNCTIONS)}(). Compute anything else "
+            "beforehand"
         )
 
     def arguments(self, call: ast.Call, *options: str) -> tuple[Node, dict[str, ast.expr]]:
@@ -192,6 +221,14 @@ class _Reader:
         degree = self.whole(given.get("degree"), 1, 1, MAX_DEGREE, "the degree")
         raw = "raw" in given and bool(self.literal(given["raw"]))
         return Node("powers" if raw else "poly", self.text(call), (source,), (degree,))
+
+    def bend(self, call: ast.Call) -> Node:
+        options = ("low", "knot", "high")
+        source, given = self.arguments(call, *options)
+        knots = tuple(self.real(self.literal(given[name])) for name in options if name in given)
+        if len(knots) < 3 or not knots[0] < knots[1] < knots[2]:
+            raise self.refuse("write bend(x, low, knot, high), with three rising numbers")
+        return Node("bend", self.text(call), (source,), knots)
 
     def spline(self, call: ast.Call) -> Node:
         source, given = self.arguments(call, "df", "knots", "degree")

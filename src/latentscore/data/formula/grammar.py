@@ -4,17 +4,20 @@ Formula libraries run Python while they parse, and formulas arrive in saved mode
 grammar is read here.
 """
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from latentscore.data.formula.expressions import TOKEN, Node, parse_expression
+from latentscore.data.formula.expressions import TEXT, TOKEN, Node, parse_expression, unquoted
 from latentscore.data.limits import MAX_DESIGN_COLUMNS, MAX_FORMULA_LENGTH, check_limit
 from latentscore.data.messages import shown
 from latentscore.exceptions import InputError
 
 Product = tuple[Node, ...]
 _MAX_NESTING = 30
+# A level runs to the first bracket that can end a factor, so "age[(18, 30]]" needs no quotes.
+LEVEL = re.compile(rf"\[(?:\s*({TEXT})\s*|(.*?))\](?=\s*(?:[-+*:^)]|$))", re.DOTALL)
 
 
 class Formula(NamedTuple):
@@ -57,6 +60,18 @@ def parse_formula(text: Any) -> Formula:
     return _parse((text or "").strip().removeprefix("~").strip() or "1")
 
 
+def level_in(match: re.Match[str]) -> str:
+    """The level that a match of `LEVEL` spells."""
+    return unquoted(match[1], "'\"") if match[1] else match[2]
+
+
+def bracketed(level: str) -> str:
+    """A level as a formula must spell it."""
+    if re.search(r"""[][]|^["']""", level):
+        level = '"' + level.replace('"', '""') + '"'
+    return f"[{level}]"
+
+
 @lru_cache(maxsize=1024)
 def _parse(text: str) -> Formula:
     parser = _Parser(text)
@@ -69,6 +84,12 @@ def _parse(text: str) -> Formula:
 def _combine(operator: str, left: list[Product], right: list[Product]) -> list[Product]:
     if operator == "-":
         removed = set(map(frozenset, right))
+        idle = removed - set(map(frozenset, left))
+        if any(node.part is not None for term in idle for node in term):
+            raise InputError(
+                "A formula cannot subtract one level from a whole term. Add up the levels that "
+                "you want, as in 'site[B] + site[C]'."
+            )
         return [term for term in left if frozenset(term) not in removed]
     if operator == "+":
         return _distinct([*left, *right])
@@ -162,14 +183,24 @@ class _Parser:
             if not self.take(")"):
                 raise self.refuse()
         elif self.peek() and self.tokens[self.at].lastgroup in ("name", "quoted"):
-            token = self.tokens[self.at]
-            self.at += 1
-            if token.lastgroup == "name" and self.peek() == "(":
-                self.steps.append(parse_expression(self.text[token.start() : self.end_of_call()]))
-            else:
-                self.steps.append(Node("name", token.group().strip("`")))
+            self.steps.append(self.factor())
         else:
             raise self.refuse()
+
+    def factor(self) -> Node:
+        token = self.tokens[self.at]
+        self.at += 1
+        if token.lastgroup == "name" and self.peek() == "(":
+            node = parse_expression(self.text[token.start() : self.end_of_call()])
+        else:
+            node = Node("name", unquoted(token.group()))
+        if self.peek() != "[":
+            return node
+        if not (level := LEVEL.match(self.text, self.tokens[self.at].start())):
+            raise self.refuse()
+        # A level is free text, in which a quotation mark opens nothing.
+        self.tokens[self.at :] = TOKEN.finditer(self.text, level.end())
+        return node._replace(op="C" if node.op == "name" else node.op, part=level_in(level))
 
     def end_of_call(self) -> int:
         depth = 0

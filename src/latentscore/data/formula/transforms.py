@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from latentscore.data.formula.expressions import FUNCTIONS, Node
 from latentscore.exceptions import InputError, NotIdentifiedError
@@ -89,6 +90,8 @@ def evaluate(
             if result.dtype == bool:
                 return np.where(np.isfinite(x) & np.isfinite(operands[1]), result, np.nan)
             return result
+        if node.op == "bend":
+            return bend(x, *node.settings)
         if node.op == "powers":
             return np.array([x ** (k + 1) for k in range(width(node))])
         if node.op == "bs":
@@ -97,6 +100,24 @@ def evaluate(
             return _polynomials(x, states[node.text])[1:]
         centre, spread = states[node.text]
         return (x - centre) / spread
+
+
+def bend(x: ArrayLike, low: ArrayLike, knot: ArrayLike, high: ArrayLike) -> np.ndarray:
+    """The curved term of a natural cubic spline with three knots, in the unit of `x`.
+
+    It is 0 below `low` and straight above `high`. The arguments broadcast.
+
+    Examples
+    --------
+    >>> bend([-1, 1, 2, 3, 4], 0, 1, 2).tolist()
+    [0.0, 0.25, 1.5, 3.0, 4.5]
+    """
+    span = np.subtract(high, low, dtype=float)
+    at, inner = (np.subtract(value, low, dtype=float) / span for value in (x, knot))
+    inside = np.clip(at, 0, 1)
+    # Beyond the last knot the cubes cancel, which is exact only if they are never formed.
+    curve = inside**3 - np.maximum(inside - inner, 0) ** 3 / (1 - inner)
+    return span * (curve + 3 * inner * np.maximum(at - 1, 0))
 
 
 def learn_state(node: Node, over: Over) -> State:

@@ -58,6 +58,7 @@ def test_terms_of_one_column(load, answers, people, formula, name, values):
         assert design.names == ("1", name)
         assert design.terms(formula) == (Term(name, (1,), frozenset(name.split(":"))),)
         assert_allclose(raw(design, people, 1), values(people), atol=1e-9)
+    assert declared.columns(".") == ((1,) if name in ("site[B]", "study[1]") else ())
 
 
 def test_levels_share_the_columns_of_whole_terms(load, answers, people):

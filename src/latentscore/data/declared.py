@@ -83,7 +83,13 @@ def declare_design(
         resolved = map(Factors(sources).resolve, factors)
         recipe = tuple(dict.fromkeys((node.whole, int(node.part or 0)) for node in resolved))
         recipes.setdefault(frozenset(recipe), recipe)
-    return Design(sources=sources, dot=tuple(names)).with_recipes(tuple(recipes.values()))
+    main_effects = {
+        node.text
+        for node, part in (recipe[0] for recipe in recipes.values() if len(recipe) == 1)
+        if (node.op == "levels" and part) or (node.op == "name" and node.text not in stated)
+    }
+    dot = tuple(name for name in names if name in main_effects)
+    return Design(sources=sources, dot=dot).with_recipes(tuple(recipes.values()))
 
 
 def _factor(text: str, levels: Mapping[str, tuple[Any, ...]]) -> Node:

@@ -1,7 +1,13 @@
 """Threads, forks, concurrent fits and interruptions change nothing."""
 
+import io
 import multiprocessing
+import os
+import subprocess
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +15,8 @@ from models.cases import quiet_fit, ratings, survey, two_classes
 from numpy.testing import assert_array_equal
 
 from latentscore import MNLFA, MixedPCM, MultidimPCM, TwoPL
+from latentscore.engine.backends import threads
+from latentscore.engine.backends.threads import ordered_map, serial_blas
 from latentscore.fit import progress
 
 # Each is large enough to be cut into several blocks.
@@ -52,14 +60,93 @@ def test_a_child_forked_after_a_threaded_fit():
     assert exit_code == 0
 
 
-def test_only_a_long_fit_shows_a_progress_bar(monkeypatch, capsys):
+def test_calls_after_the_main_thread_has_ended():
+    script = """
+import atexit, threading
+from latentscore import TwoPL, simulate
+
+X = simulate.pooled_studies(n=14_000, n_items=24, random_state=0).X
+
+def fit():
+    model = TwoPL(n_jobs=2).fit(X)
+    print(model.loglik_, model.parameters()["se"].sum(), model.score()["theta"].sum())
+
+atexit.register(fit)
+threading.Thread(target=lambda: (threading.main_thread().join(), fit())).start()
+fit()
+"""
+    environment = os.environ | {"OMP_NUM_THREADS": "2"}
+    run = subprocess.run(
+        [sys.executable, "-c", script], env=environment, capture_output=True, text=True
+    )
+    lines = run.stdout.splitlines()
+    assert (len(lines), len(set(lines)), run.stderr) == (3, 1, "")
+
+
+def blas_threads(_=None):
+    return {library.get_num_threads() for library in threads._libraries()}
+
+
+@pytest.fixture(params=["installed", "per thread"])
+def threaded_blas(request, monkeypatch):
+    """Two BLAS threads, in the real library and in one that has a setting for each thread."""
+    if request.param == "per thread":
+        setting = threading.local()
+
+        class Mkl(SimpleNamespace):
+            __hash__ = object.__hash__
+
+        library = Mkl(
+            internal_api="mkl",
+            get_num_threads=lambda: getattr(setting, "n", 2),
+            set_num_threads=lambda n: setattr(setting, "n", n),
+        )
+        monkeypatch.setattr(threads, "_libraries", lambda: [library])
+        yield
+        return
+    if not threads._libraries() or any(map(threads._is_per_thread, threads._libraries())):
+        pytest.skip("needs a BLAS with one setting for the process")
+    before = {library: library.get_num_threads() for library in threads._libraries()}
+    threads._set_threads(dict.fromkeys(before, 2))
+    yield
+    threads._set_threads(before)
+
+
+def test_the_blas_limit_reaches_the_pool_and_is_lifted(threaded_blas):
+    with pytest.raises(KeyboardInterrupt), serial_blas():
+        with serial_blas():
+            assert list(ordered_map(blas_threads, range(4), 2)) == [{1}] * 4
+        assert blas_threads() == {1}
+        raise KeyboardInterrupt
+    assert [blas_threads(), *ordered_map(blas_threads, range(4), 2)] == [{2}] * 5
+
+
+def test_blas_limits_that_overlap(threaded_blas):
+    first, second = serial_blas(), serial_blas()
+    with ThreadPoolExecutor(1) as a, ThreadPoolExecutor(1) as b:
+        a.submit(first.__enter__).result()
+        b.submit(second.__enter__).result()
+        a.submit(first.__exit__, None, None, None).result()
+        assert b.submit(blas_threads).result() == {1}
+        b.submit(second.__exit__, None, None, None).result()
+        assert a.submit(blas_threads).result() == b.submit(blas_threads).result() == {2}
+
+
+def test_only_a_long_fit_in_a_terminal_shows_a_progress_bar(monkeypatch, capsys):
     X, _ = survey(["binary"] * 6)
+    log, closed, terminal = io.StringIO(), io.StringIO(), io.StringIO()
+    closed.close()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 1e6)
     TwoPL().fit(X)
-    assert "Fitting" not in capsys.readouterr().err
+    assert "Fitting" not in terminal.getvalue()
     monkeypatch.setattr(progress, "_QUIET_SECONDS", -1.0)
-    TwoPL().fit(X)
-    assert "Fitting TwoPL" in capsys.readouterr().err
+    for stream in (None, log, closed, SimpleNamespace(write=log.write), terminal):
+        monkeypatch.setattr(sys, "stderr", stream)
+        TwoPL().fit(X)
+    assert "Fitting TwoPL" in terminal.getvalue()
+    assert log.getvalue() == capsys.readouterr().out == ""
 
 
 def test_an_interrupted_fit_leaves_the_estimator_as_it_was(monkeypatch):

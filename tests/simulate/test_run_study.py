@@ -1,8 +1,10 @@
+import io
+import json
 import subprocess
 import sys
 import time
 import warnings
-from functools import partial
+from types import SimpleNamespace
 
 import joblib
 import numpy as np
@@ -113,7 +115,7 @@ def test_a_killed_study_resumes_in_a_new_process(tmp_path):
 
     seeds = simulate.run_study({}, dict, {"a": dict}, n_replications=8, n_jobs=1)["seed"]
     assert start(seeds[5]) == (9, 6)
-    assert start(-1) == (0, 3)
+    assert start(-1) == (0, 1 + 3)
 
 
 def test_a_checkpoint_survives_a_torn_line_and_takes_more_replications(design, tmp_path):
@@ -137,14 +139,55 @@ def test_a_checkpoint_from_another_design_is_refused_and_kept(design, tmp_path):
     for part, value in [
         ("conditions", GRID | {"n": [20]}),
         ("random_state", 1),
-        ("generate", partial(design["generate"], shift=1)),
-        ("analyses", quantile(0.9)),
-        ("analyses", {"q": lambda sample: {"value": sample.max()}}),
+        ("analyses", {"other": design["analyses"]["q"]}),
     ]:
         with pytest.raises(InputError, match=f"another design: it differs in {part}"):
             run(design, **{part: value})
+    for change in [
+        {"generate": lambda n, shift, **seed: design["generate"](n, 2 * shift, **seed)},
+        {"analyses": quantile(0.51)},
+        {"analyses": {"q": lambda sample: {"value": np.median(sample), "more": 1}}},
+        {"analyses": {"q": lambda sample: 1 / 0}},
+    ]:
+        with pytest.raises(InputError, match=r"other code or settings.* 'q' now gives"):
+            run(design, **change)
+    run(design, analyses={"q": lambda sample: {"value": np.median(sample) * (1 + 1e-9)}})
     run(design, conditions={"shift": [0.5, 0.0], "n": [30, 20]}, analyses=quantile(0.5))
     assert path.read_bytes() == saved
+
+
+def test_a_setting_outside_the_code_is_noticed_beside_a_timing(design, tmp_path):
+    settings, clock = SimpleNamespace(level=0.5), iter(range(999))
+
+    def analyse(sample):
+        return {"value": np.quantile(sample, settings.level), "time": next(clock), "gap": np.nan}
+
+    design |= {"analyses": {"q": analyse}, "checkpoint": tmp_path / "study.jsonl"}
+    first = run(design)
+    with pytest.warns(LatentScoreWarning, match="not be checked for time of 'q':"):
+        pd.testing.assert_frame_equal(run(design), first)
+    settings.level = 0.9
+    with pytest.raises(InputError, match="now gives value"):
+        run(design)
+
+
+def test_a_checkpoint_with_digests_of_code_resumes(design, tmp_path):
+    path = tmp_path / "study.jsonl"
+    run(design, checkpoint=path, n_replications=3)
+    header, *records = path.read_text().splitlines(keepends=True)
+    digests = {"generate": "5f1c", "analyses": {"mean": "09ab", "fragile": "77e0"}}
+    path.write_text("".join([json.dumps(json.loads(header) | digests), "\n", *records]))
+    pd.testing.assert_frame_equal(run(design, checkpoint=path), run(design))
+
+
+def test_the_bar_is_for_a_terminal_only(design, monkeypatch, capsys):
+    log, terminal = io.StringIO(), io.StringIO()
+    terminal.isatty = lambda: True
+    for stream in (None, log, terminal):
+        monkeypatch.setattr(sys, "stderr", stream)
+        run(design, progress=True)
+    assert "40/40" in terminal.getvalue()
+    assert log.getvalue() == capsys.readouterr().out == ""
 
 
 @pytest.mark.parametrize("content", ["id,score\n1,2\n", "no line end", "[1]\n"])

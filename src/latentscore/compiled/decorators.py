@@ -4,6 +4,7 @@ import gc
 import hashlib
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -11,6 +12,9 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite.binding import Linkage
 from numba.core import compiler, event
+
+from latentscore.compiled.cache import ForgivingCache
+from latentscore.terminal import is_watched
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -29,10 +33,10 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk where a folder is writable."""
     # numba sees changes to a kernel's own file only; the name carries those to its callees.
     function.__qualname__ += "_" + _digest_of_kernel_sources()
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    compiled: Any = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError, OSError):
+        compiled._cache = ForgivingCache(function)
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:
@@ -78,7 +82,7 @@ class _Compilations(event.Listener):
         dispatcher = compilation.data["dispatcher"]
         if not (dispatcher.py_func.__module__ or "").startswith("latentscore."):
             return
-        if not self._explained:
+        if not self._explained and is_watched():
             self._explained = True
             print("latentscore: compiling for this machine (first use only)...", file=sys.stderr)
         if gc.isenabled():

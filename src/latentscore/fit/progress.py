@@ -1,7 +1,9 @@
-"""A progress bar that appears only once a fit has taken a while."""
+"""A progress bar that appears only once a fit has taken a while, and never in a log."""
 
 import time
 from typing import Any
+
+from latentscore.terminal import is_watched
 
 _QUIET_SECONDS = 3.0
 
@@ -25,7 +27,7 @@ class Progress:
         self._passes += 1
         # Timed from the end of the first pass, which may include compilation.
         self._started = self._started or time.monotonic()
-        if self._bar is None and time.monotonic() - self._started > _QUIET_SECONDS:
+        if self._bar is None and time.monotonic() - self._started > _QUIET_SECONDS and is_watched():
             from tqdm import tqdm
 
             self._bar = tqdm(desc=self._label, unit=" passes", initial=self._passes, leave=False)

@@ -1,21 +1,24 @@
 """A study's finished replications on disk: a line of JSON for the design, then one for each."""
 
 import json
+import math
 import os
-from functools import partial
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType
 from typing import Any
 
-import joblib
-import numpy as np
-import pandas as pd
-from sklearn.base import BaseEstimator
+from latentscore.data.messages import listed, shown
+from latentscore.exceptions import InputError, LatentScoreWarning, warn
+from latentscore.simulate.replication import Outcome
 
-from latentscore.exceptions import InputError
+# A condition, as canonical text, and a replication's number.
+Task = tuple[str, int]
+Results = dict[Task, dict[str, Outcome]]
 
 _FORMAT = "latentscore study 1"
 _REMEDY = "Choose another checkpoint file, or delete this one to start again."
+# Loose enough for another machine's rounding.
+_TOLERANCE = {"rel_tol": 1e-6, "abs_tol": 1e-12}
 
 
 class Checkpoint:
@@ -25,22 +28,24 @@ class Checkpoint:
         self._path = Path(path)
         self._header = {"format": _FORMAT, **design}
 
-    def resume(self) -> list[Any]:
-        """Return the records so far, and leave the file ready for more."""
+    def resume(self, run: Callable[[Iterable[Task]], Iterable[Any]]) -> Results:
+        """Return the results so far, if `run` still gives them, and make ready for more."""
         content = self._path.read_bytes() if self._path.exists() else b""
         header = _as_line(self._header)
         if header.startswith(content):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._path.write_bytes(header)
-            return []
+            return {}
         *lines, unfinished = content.split(b"\n")
         self._check_design(lines[0] if lines else b"")
         try:
-            records = [json.loads(line) for line in lines[1:]]
-        except ValueError:
+            records = map(json.loads, lines[1:])
+            stored = {(key, replication): outcomes for key, replication, outcomes in records}
+        except (ValueError, TypeError):
             raise InputError(f"The checkpoint {self._path} is damaged. {_REMEDY}") from None
+        self._check_results(stored, run)
         os.truncate(self._path, len(content) - len(unfinished))
-        return records
+        return stored
 
     def append(self, record: Any) -> None:
         with self._path.open("ab") as file:
@@ -53,6 +58,7 @@ class Checkpoint:
             saved = None
         if not isinstance(saved, dict) or saved.get("format") != _FORMAT:
             raise InputError(f"{self._path} is not a study checkpoint. Choose another file.")
+        saved["analyses"] = sorted(saved.get("analyses", ()))
         changed = [part for part, value in self._header.items() if saved.get(part) != value]
         if changed:
             raise InputError(
@@ -60,63 +66,54 @@ class Checkpoint:
                 f"{' and '.join(changed)}. {_REMEDY}"
             )
 
+    def _check_results(
+        self, stored: Results, run: Callable[[Iterable[Task]], Iterable[Any]]
+    ) -> None:
+        """Repeat a replication of each condition: the one in which most analyses succeeded."""
+        by_failures = sorted(stored, key=lambda t: -sum(o["failed"] for o in stored[t].values()))
+        fresh = dict(run({task[0]: task for task in by_failures}.values()))
+        changed = _differences(fresh, stored)
+        if not changed:
+            return
+        # A timing or an unseeded draw differs every time, which says nothing about the design.
+        unsteady = _differences(dict(run(fresh)), fresh)
+        for (name, measure), (task, now, before) in changed.items():
+            if (name, measure) not in unsteady:
+                raise InputError(
+                    f"The checkpoint {self._path} is from other code or settings: in replication "
+                    f"{task[1]} of {task[0]}, the analysis {shown(name)} now gives {measure} = "
+                    f"{shown(now)}, and gave {shown(before)}. {_REMEDY}"
+                )
+        warn(
+            f"The checkpoint {self._path} could not be checked for "
+            f"{listed(changed, show=lambda pair: f'{pair[1]} of {shown(pair[0])}')}: the same "
+            "seed gives other values each time. If you changed the study, start a new checkpoint.",
+            LatentScoreWarning,
+        )
+
+
+def _differences(new: Results, old: Results) -> dict[tuple[str, str], tuple[Task, Any, Any]]:
+    """For each analysis and measure that differs: where, and its new and old value."""
+    found = {}
+    for task, outcomes in new.items():
+        for name, outcome in outcomes.items():
+            now, before = _values(outcome), _values(old[task][name])
+            for measure in now | before:
+                pair = now.get(measure, "nothing"), before.get(measure, "nothing")
+                if not _agree(*pair):
+                    found[name, measure] = (task, *pair)
+    return found
+
+
+def _values(outcome: Outcome) -> dict[str, Any]:
+    return {"failed": outcome["failed"], **outcome["measures"]}
+
+
+def _agree(a: Any, b: Any) -> bool:
+    if isinstance(a, float) and isinstance(b, float):
+        return math.isclose(a, b, **_TOLERANCE) or (math.isnan(a) and math.isnan(b))
+    return a == b
+
 
 def _as_line(record: Any) -> bytes:
     return json.dumps(record).encode() + b"\n"
-
-
-def fingerprint(function: Any) -> str:
-    """Return a digest that changes with a function's code or settings, in any process.
-
-    A name is not enough: an edited analysis keeps its name, and its old results must not mix
-    with new ones. A pickle will not do either, as it holds a module's functions by name only.
-    """
-    return joblib.hash(repr(_outline(function, ())))
-
-
-def _outline(value: Any, parents: tuple[int, ...]) -> Any:
-    if id(value) in parents:
-        return "recursion"
-    inner = partial(_outline, parents=(*parents, id(value)))
-    match value:
-        case None | str() | bytes() | int() | float() | np.generic() | range():
-            return value
-        case list() | tuple():
-            return [inner(part) for part in value]
-        case set() | frozenset():
-            return sorted(repr(inner(part)) for part in value)
-        case dict():
-            return sorted(repr(inner(pair)) for pair in value.items())
-        case np.ndarray() | pd.Series() | pd.DataFrame():
-            return joblib.hash(np.asarray(value).astype(str))
-        case BaseEstimator():
-            return inner([type(value), value.get_params()])
-        case partial():
-            return inner([value.func, value.args, value.keywords])
-        case MethodType():
-            return inner([value.__func__, value.__self__])
-        case CodeType():
-            return inner([value.co_code, value.co_consts, value.co_names])
-        case FunctionType():
-            defaults = [value.__defaults__, value.__kwdefaults__]
-            enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
-            return inner([value.__code__, defaults, enclosed, _globals_used(value)])
-        case type():
-            return value.__qualname__
-        case _:
-            settings = getattr(value, "__dict__", None) if callable(value) else None
-            return inner([type(value), settings])
-
-
-def _globals_used(function: FunctionType) -> dict[str, Any]:
-    """Return the constants and helpers that a function takes from its own module."""
-    codes, names = [function.__code__], set[str]()
-    for code in codes:
-        names.update(code.co_names)
-        codes.extend(part for part in code.co_consts if isinstance(part, CodeType))
-    used = {name: function.__globals__[name] for name in names & function.__globals__.keys()}
-    return {
-        name: value
-        for name, value in used.items()
-        if not isinstance(value, FunctionType) or value.__module__ == function.__module__
-    }

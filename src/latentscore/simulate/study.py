@@ -14,14 +14,12 @@ from tqdm.auto import tqdm
 
 from latentscore.data.checks import check_count, is_whole
 from latentscore.exceptions import InputError, LatentScoreWarning, warn
-from latentscore.simulate.checkpoint import Checkpoint, fingerprint
+from latentscore.simulate.checkpoint import Checkpoint, Results, Task
 from latentscore.simulate.replication import Analysis, Outcome, replicate
+from latentscore.terminal import is_watched
 
 _LABELS = ("replication", "seed", "analysis")
 _STATUS = ("failed", "error", "warnings", "seconds")
-
-# A condition, as canonical text, and a replication's number.
-_Task = tuple[str, int]
 
 
 def run_study(
@@ -58,10 +56,11 @@ def run_study(
         the study runs on your dask cluster.
     checkpoint : path, optional
         A file that keeps finished replications. The same call resumes from it, and a larger
-        `n_replications` adds to it. A file is refused if it was written for other conditions,
-        another `random_state`, or other code in `generate` or `analyses`.
+        `n_replications` adds to it. To resume, one stored replication of each condition is run
+        again. The file is refused if that gives other results, or if it was written for other
+        conditions, other analyses or another `random_state`.
     progress : bool, default=True
-        Show a progress bar.
+        Show a progress bar, in a terminal or a notebook.
 
     Returns
     -------
@@ -103,30 +102,34 @@ def run_study(
         for key in cells
     }
 
-    finished: dict[_Task, dict[str, Outcome]] = {}
+    def run(tasks: Iterable[Task]) -> Iterable[tuple[Task, dict[str, Outcome]]]:
+        calls = (
+            delayed(_run_task)(task, generate, analyses, cells[task[0]], _seed(random_state, *task))
+            for task in tasks
+        )
+        return Parallel(n_jobs=n_jobs, return_as="generator_unordered")(calls)
+
+    finished: Results = {}
     store = None
     if checkpoint is not None:
         design = {
             "conditions": sorted(cells),
-            "generate": fingerprint(generate),
-            "analyses": {name: fingerprint(analysis) for name, analysis in analyses.items()},
+            "analyses": sorted(analyses),
             "random_state": int(random_state),
         }
         store = Checkpoint(checkpoint, design)
-        finished = {(key, replication): outcomes for key, replication, outcomes in store.resume()}
+        finished = store.resume(run)
 
     waiting = [task for task in seeds if task not in finished]
-    calls = (
-        delayed(_run_task)(task, generate, analyses, cells[task[0]], seeds[task])
-        for task in waiting
-    )
-    n_done = len(seeds) - len(waiting)
-    with tqdm(total=len(seeds), initial=n_done, unit="sample", disable=not progress) as bar:
-        for task, outcomes in Parallel(n_jobs=n_jobs, return_as="generator_unordered")(calls):
-            finished[task] = outcomes
-            if store is not None:
-                store.append([*task, outcomes])
-            bar.update()
+    arriving = run(waiting)
+    if progress and is_watched():
+        arriving = tqdm(
+            arriving, total=len(seeds), initial=len(seeds) - len(waiting), unit="sample"
+        )
+    for task, outcomes in arriving:
+        finished[task] = outcomes
+        if store is not None:
+            store.append([*task, outcomes])
 
     rows = [
         (cells[key], (replication, seeds[key, replication], name), finished[key, replication][name])
@@ -186,7 +189,7 @@ def _seed(random_state: int, key: str, replication: int) -> int:
     return (int.from_bytes(digest) + replication) % 2**32
 
 
-def _run_task(task: _Task, *arguments: Any) -> tuple[_Task, dict[str, Outcome]]:
+def _run_task(task: Task, *arguments: Any) -> tuple[Task, dict[str, Outcome]]:
     return task, replicate(*arguments)
 
 

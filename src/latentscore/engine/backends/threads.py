@@ -1,10 +1,10 @@
-"""A thread pool whose results never depend on the number of threads."""
+"""A thread pool whose results never depend on the number of threads, and a limit on BLAS's."""
 
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -14,16 +14,27 @@ from threadpoolctl import ThreadpoolController
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_this_thread = threading.local()
+
+class _ThreadState(threading.local):
+    in_pool = False
+    limits_blas = False
+
+
+_this_thread = _ThreadState()
 
 
 def ordered_map(
     function: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | None
 ) -> Iterator[Result]:
     """Results in the order of the tasks. Inside a pool's own thread the work is serial."""
-    if len(tasks) < 2 or getattr(_this_thread, "in_pool", False) or _n_threads(n_jobs) == 1:
+    if len(tasks) < 2 or _this_thread.in_pool or _n_threads(n_jobs) == 1:
         return map(function, tasks)
-    return _pool(_n_threads(n_jobs)).map(function, tasks)
+    if _this_thread.limits_blas:
+        function = serial_blas()(function)
+    try:
+        return _pool(_n_threads(n_jobs)).map(function, tasks)
+    except RuntimeError:  # Pools take no work once the main thread has ended.
+        return map(function, tasks)
 
 
 def _n_threads(n_jobs: int | None) -> int:
@@ -47,41 +58,71 @@ def _pool(n_threads: int) -> ThreadPoolExecutor:
 
 
 class _BlasLimit:
-    """Holds BLAS at one thread while anyone needs it. The setting is global to the process."""
+    """Holds BLAS at one thread.
+
+    A setting that belongs to a thread is restored when that thread leaves, and one that belongs
+    to the process when the last thread does.
+    """
 
     def __init__(self) -> None:
-        self._users, self._limited, self._limits = 0, False, ExitStack()
+        self._shared: dict[Any, int] = {}
         self.forget_threads()
 
     def forget_threads(self) -> None:
-        # threadpoolctl lets only the thread that set a limit lift it, so one thread does both.
-        self._lock, self._keeper = threading.Lock(), ThreadPoolExecutor(1, "latentscore-blas")
+        self._lock, self._users = threading.Lock(), int(_this_thread.limits_blas)
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
+        if _this_thread.limits_blas:
+            yield
+            return
+        own: dict[Any, int] = {}
         with self._lock:
             self._users += 1
         try:
+            _this_thread.limits_blas = True
             with self._lock:
-                if not self._limited and any(
-                    lib.num_threads > 1 for lib in _blas().lib_controllers
-                ):
-                    self._limited = True
-                    self._keeper.submit(
-                        lambda: self._limits.enter_context(_blas().limit(limits=1))
-                    ).result()
+                found = {lib: n for lib in _libraries() if (n := lib.get_num_threads() or 1) > 1}
+                for library, n_threads in found.items():
+                    (own if _is_per_thread(library) else self._shared)[library] = n_threads
+                _set_threads(dict.fromkeys(found, 1))
             yield
         finally:
+            _this_thread.limits_blas = False
             with self._lock:
                 self._users -= 1
-                if self._users == 0 and self._limited:
-                    self._limited = False
-                    self._keeper.submit(self._limits.close).result()
+                if not self._users:
+                    own, self._shared = own | self._shared, {}
+                _set_threads(own)
+
+
+def _is_per_thread(library: Any) -> bool:
+    api = library.internal_api
+    return api == "mkl" or (api == "openblas" and library.threading_layer == "openmp")
+
+
+def _set_threads(counts: dict[Any, int]) -> None:
+    if counts:
+        # threadpoolctl reserves OpenBLAS for the thread that sets it, until that thread leaves a
+        # limit. So the work is done inside an empty one, and any thread may undo it.
+        with _empty_limit():
+            for library, n_threads in counts.items():
+                library.set_num_threads(n_threads)
 
 
 @cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
+def _controller() -> Any:
+    return ThreadpoolController()
+
+
+@cache
+def _libraries() -> list[Any]:
+    return _controller().select(user_api="blas").lib_controllers
+
+
+@cache
+def _empty_limit() -> Any:
+    return _controller().select(user_api=[]).limit()
 
 
 serial_blas = _BlasLimit()

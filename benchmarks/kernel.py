@@ -41,7 +41,7 @@ def nanoseconds(function, count):
 def one_pass(estimator):
     calibration = estimator.calibration_
     model, layout, runner = calibration.model, Layout(calibration.model), calibration.runner()
-    rule = adequate_sums(runner, model, layout, calibration.training.rule, GRADIENT)[2]
+    rule = adequate_sums(runner, model, layout, calibration.training.optimum.rule, GRADIENT)[2]
     return nanoseconds(lambda: runner.total(e_step, model, layout, rule, GRADIENT), N_PEOPLE)
 
 

@@ -36,8 +36,8 @@ def test_matches_mirt(shared, number):
     case = cases[number]
     model, _ = fit(shared, case)
     assert model.n_params_ == case["n_params"]
-    assert model.loglik_ > case["loglik"] - 0.05
-    assert case.get("loglik_is_lower_bound") or model.loglik_ < case["loglik"] + 0.05
+    assert model.loglik_ > case["loglik"] - 0.001
+    assert case.get("loglik_is_lower_bound") or model.loglik_ < case["loglik"] + 0.001
     if "eap_first_rows" in case:
         np.testing.assert_allclose(model.score()["theta"][:10], case["eap_first_rows"], atol=0.005)
     if "latent_cov" in case:
@@ -46,6 +46,21 @@ def test_matches_mirt(shared, number):
         loadings = baseline(model, "loading")
         np.testing.assert_allclose(loadings["estimate"], case["loading"], atol=0.005)
         np.testing.assert_allclose(loadings["se"], case["loading_se"], rtol=0.02)
+
+
+def test_styles_with_dif_match_mirt(shared):
+    cases = json.loads((shared / "reference" / "breadth.json").read_text())
+    case = next(case for case in cases if case["name"] == "beliefs_styles_dif")
+    data = pd.read_csv(shared / "data" / "conspiracist_beliefs.csv")
+    data = data.query("gender in ['female', 'male']")
+    options = dict.fromkeys(["mean", "variance", "correlation"], "gender")
+    options |= {"dif": dict.fromkeys(["q3", "q8"], "gender"), "threshold_dif": True}
+    options["scale"] = "reference"  # mirt gives the first group a variance of 1
+    model = latentscore.MNLFA(styles=["ers"], **options).fit(data.iloc[:, :10], data[["gender"]])
+    assert model.n_params_ == case["n_params"]
+    assert model.loglik_ == pytest.approx(case["loglik"], abs=0.05)
+    means = model.parameters().query("kind == 'mean' and term != '1'")["estimate"]
+    np.testing.assert_allclose(means, case["second_group_means"], atol=0.01)
 
 
 def test_matches_mplus(shared):

@@ -3,14 +3,24 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from latentscore._version import __version__ as __version__
+
 if TYPE_CHECKING:
     from latentscore import exceptions, metrics, plot, score, simulate
     from latentscore.data import to_wide
-    from latentscore.estimators import MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL, load
+    from latentscore.estimators import (
+        MNLFA,
+        GradedResponse,
+        MixedPCM,
+        MultidimPCM,
+        PartialCredit,
+        TwoPL,
+        load,
+    )
 
-__version__ = "0.1.0"
 __all__ = [
     "MNLFA",
+    "GradedResponse",
     "MixedPCM",
     "MultidimPCM",
     "PartialCredit",

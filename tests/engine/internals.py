@@ -18,9 +18,15 @@ def derivatives(estimator, robust=False):
     calibration = calibration_of(estimator)
     model, design, runner = calibration.model, calibration.schema.design, calibration.runner()
     layout = Layout(model)
-    sums, rule, _ = adequate_sums(runner, model, layout, calibration.training.rule, GRADIENT)
+    sums, rule, _ = adequate_sums(
+        runner, model, layout, calibration.training.optimum.rule, GRADIENT
+    )
     curvature = curvature_at(model, layout, rule, runner, robust)
-    directions = layout.tracked_of_row[:, None] == np.arange(layout.n_tracked)
-    directions = to_raw_columns(model, design.centre, design.scale) @ directions.astype(float)
+    directions = layout.parameters.spread(np.eye(len(layout.parameters)))
+    directions = to_raw_columns(model, design.centre, design.scale) @ directions
     order = np.argsort(model.table.item < 0, kind="stable")
-    return (sums.gradient, curvature.gradient), curvature.information, directions[order]
+    return (
+        (layout.parameters.gather(sums.gradient), curvature.gradient),
+        curvature.information,
+        directions[order],
+    )

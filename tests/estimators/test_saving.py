@@ -62,8 +62,19 @@ for path in pathlib.Path().glob("*.json"):
         assert_same(pd.read_pickle(tmp_path / f"{name}.scores"), fitted(case, True).score(), 1e-10)
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_files_of_format_1_always_load(name):
+def test_ties_of_format_1_are_migrated(path):
+    old = load(FIXTURES / "tied_classes.json")
+    ties = old.calibration_.model.table.ties
+    assert len(ties) == 6
+    assert all(tie == ((row._replace(latent_class=0), 1.0),) for row, tie in ties.items())
+    old.save(path)
+    assert '"format_version": 2' in path.read_text()
+    assert load(path).calibration_.model.table.ties == ties
+    pd.testing.assert_frame_equal(load(path).parameters(), old.parameters())
+
+
+@pytest.mark.parametrize("name", sorted(file.stem for file in FIXTURES.glob("*.json")))
+def test_files_of_every_format_always_load(name):
     expected = pd.read_csv(FIXTURES / f"{name}.csv")
     model = load(FIXTURES / f"{name}.json")
     scores = model.score(expected)
@@ -149,7 +160,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
         (lambda text: "", "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: '{"a": 1}', "not a model"),
-        (lambda text: text.replace('"format_version": 1', '"format_version": 2'), "Upgrade"),
+        (lambda text: text.replace('"format_version": 1', '"format_version": 99'), "Upgrade"),
         (lambda text: text.replace('"TwoPL"', '"os.system"'), "estimator"),
         (lambda text: text.replace('"value": 0.0', '"value": NaN'), "finite"),
         (lambda text: text.replace('"value": 0.0}', '"value": 1e300}'), "too extreme"),

@@ -12,10 +12,11 @@ from scipy import stats
 
 from latentscore import MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL, metrics, simulate
 from latentscore.exceptions import InputError
-from latentscore.inference import grid, quadrature, runs
-from latentscore.metrics import posteriors
+from latentscore.inference import quadrature
+from latentscore.metrics import margins, posteriors
 from latentscore.metrics.margins import Margins
 from latentscore.metrics.respondents import Respondents
+from latentscore.model import item_curves
 from latentscore.results.calibration import calibration_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentscore.exceptions.LatentScoreWarning")
@@ -71,7 +72,7 @@ def test_information_is_the_variance_of_the_numerical_score(name):
     found = metrics.information(model, 0.3, values, at=at | chosen_class).iloc[0]
     theta = np.array([[0.3 + step, *at.values()] for step in (-1e-5, 0, 1e-5)])
     for index, value in enumerate(found):
-        low, here, high = core.curve_at(index, theta, design, c).probabilities[..., 0, 0].T
+        low, here, high = core.curves.at(index, theta, design, c).probabilities[..., 0, 0].T
         assert value == pytest.approx((((high - low) / 2e-5) ** 2 / here).sum(), rel=1e-6)
 
 
@@ -96,9 +97,9 @@ def test_item_mean_squares_average_over_the_posterior(name):
         for c, theta, weight in slow_prior(core, design):
             for j in np.flatnonzero(codes >= 0):
                 weight = (
-                    weight * core.curve_at(j, theta, design, c).probabilities[codes[j], :, 0, 0]
+                    weight * core.curves.at(j, theta, design, c).probabilities[codes[j], :, 0, 0]
                 )
-            curve = core.curve_at(1, theta, design, c)
+            curve = core.curves.at(1, theta, design, c)
             mean, variance = curve.mean.ravel(), curve.variance.ravel()
             squared = (codes[1] - mean) ** 2
             total += np.array([np.ones(len(mean)), squared, variance, squared / variance]) @ weight
@@ -125,15 +126,15 @@ def test_item_fit_is_the_same_item_by_item_when_some_are_seldom_answered(name, m
     together = metrics.item_fit(model, X)
     assert together["n"].tolist() == X.count().tolist()
     assert together.iloc[-1].drop("n").isna().all()
-    monkeypatch.setattr(runs, "_NUMBERS_PER_RUN", 1)
+    monkeypatch.setattr(item_curves, "_NUMBERS_PER_BATCH", 1)
     assert_allclose(metrics.item_fit(model, X), together, atol=1e-8)
 
 
-@pytest.mark.parametrize("function", [metrics.item_fit, metrics.overall_fit])
-def test_sparse_and_dense_products_agree(function, monkeypatch):
-    monkeypatch.setattr(grid, "_SPARSE_SHARE", 0)
+def test_sparse_and_dense_products_agree(monkeypatch):
+    function = metrics.overall_fit
+    monkeypatch.setattr(margins, "_SPARSE_SHARE", 0)
     dense = function(case("dif")[0])
-    monkeypatch.setattr(grid, "_SPARSE_SHARE", 1)
+    monkeypatch.setattr(margins, "_SPARSE_SHARE", 1)
     assert_allclose(function(case("dif")[0]), dense, atol=1e-8)
 
 
@@ -166,7 +167,7 @@ def test_margins_match_a_sum_over_every_pattern_of_answers():
         mean = covariance = 0
         for design in np.unique(sample.design[sample.valid], axis=0)[:, None]:
             ((_, theta, weight),) = slow_prior(core, design)
-            curves = [core.curve_at(j, theta, design) for j in range(patterns.shape[1])]
+            curves = [core.curves.at(j, theta, design) for j in range(patterns.shape[1])]
             given = [c.probabilities[y, :, 0, 0].T for c, y in zip(curves, patterns.T, strict=True)]
             chance = weight @ np.prod(given, axis=0)
             own = np.array(has, float)[:, (sample.design == design).all(axis=1)]
@@ -202,7 +203,7 @@ def test_q3_is_the_pairwise_correlation_of_residuals():
     model, X, covariates = case("dif")
     calibration = calibration_of(model)
     theta, design = model.score()[["theta"]].to_numpy(), calibration.sample().design
-    means = [calibration.model.curve_at(j, theta, design).mean.ravel() for j in range(X.shape[1])]
+    means = [calibration.model.curves.at(j, theta, design).mean.ravel() for j in range(X.shape[1])]
     expected = (X - np.transpose(means)).corr()
     found = metrics.q3(model, X, covariates)
     assert_allclose(found["q3"], [expected.loc[pair] for pair in found.index], atol=1e-9)

@@ -167,6 +167,19 @@ CASES = {
     "three factors": lambda: moderated(["graded"] * 12, 3, correlation="group", variance="group"),
     "ers": lambda: _styled(["ers"], mean="group"),
     "ers with gaps": lambda: _styled(["ers"], gaps=True),
+    "ers with a variance": lambda: _styled(["ers"], mean="group", variance="group"),
+    "ers with dif": lambda: (
+        MNLFA(
+            styles=["ers"], mean="group", variance="group", correlation="group", dif={"q0": "group"}
+        ),
+        *ratings(300, 6),
+    ),
+    "equal items": lambda: moderated(
+        ["graded", "graded", "gpcm", "gpcm", "normal", "normal", "graded", "graded"],
+        2,
+        equal=[["q0", "q1"], ["q2", "q3"], ["q4", "q5"]],
+        dif={"q1": "group"},
+    ),
     "free ers": lambda: _styled(["ers"], loadings="free"),
     "ers and ars": lambda: _styled(["ers", "ars"]),
     "four dimensions": lambda: _styled(["ers", "mrs"], 2, 8),

@@ -66,7 +66,9 @@ def test_scores_without_impact_keep_dif_and_use_a_standard_normal_prior():
 @pytest.mark.parametrize("name", ["ers", "ers and ars", "four dimensions"])
 def test_latent_covariance(name):
     case = fitted(name)
-    assert_allclose(case.model.latent_cov_, case.reference().prior()[1][0], atol=1e-10)
+    means, covariances = case.reference().prior()
+    over_the_sample = covariances.mean(axis=0) + np.cov(means.T, bias=True)
+    assert_allclose(case.model.latent_cov_, over_the_sample, atol=1e-10)
 
 
 @pytest.mark.parametrize("name", ["graded", "gpcm", "ers"])

@@ -32,7 +32,7 @@ def test_the_kernels_and_the_curves_give_one_likelihood(name):
     joint = norm.pdf(grid, core.latent_mean(design), core.latent_root(design)[:, 0])
     for j, answers in enumerate(X.to_numpy().T):
         seen = ~np.isnan(answers)
-        curve = core.curve(j, grid.reshape(1, 1, -1, 1), design[seen])
+        curve = core.curves.curve([j], grid.reshape(1, 1, -1, 1), design[seen])
         given = answers[seen].astype(int if core.items[j].used else float).reshape(1, -1, 1, 1)
         joint[seen] *= np.exp(curve.log_density(given)[0, :, 0])
     marginal = np.trapezoid(joint, grid)
@@ -42,13 +42,13 @@ def test_the_kernels_and_the_curves_give_one_likelihood(name):
 
 def test_a_curve_is_a_distribution_with_the_stated_moments_and_slope(name):
     core, design = fitted(name)[0].calibration_.model, np.ones((1, 3))
-    low, curve, high = (core.curve_at(0, np.array([[0.4 + h]]), design) for h in (-1e-5, 0, 1e-5))
+    low, curve, high = (core.curves.at(0, np.array([[0.4 + h]]), design) for h in (-1e-5, 0, 1e-5))
     assert_allclose(curve.probabilities.sum(axis=0), 1)
     answers = np.array(curve.support)
     slopes = (high.log_density(answers) - low.log_density(answers)) / 2e-5
     assert_allclose(curve.scores[0], slopes, atol=1e-6)
     n = 100_000
-    draws = core.curve_at(0, np.full((n, 1), 0.4), design).draw(np.random.default_rng(0))
+    draws = core.curves.at(0, np.full((n, 1), 0.4), design).draw(np.random.default_rng(0))
     assert_allclose(draws.mean(), curve.mean, atol=4 * np.sqrt(curve.variance.item() / n))
     assert_allclose(draws.var(), curve.variance, rtol=0.03)
 

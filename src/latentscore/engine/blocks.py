@@ -10,11 +10,11 @@ import numpy as np
 from latentscore.data import Sample
 from latentscore.engine.kernels.arrays import N_LEVELS, Rows
 from latentscore.engine.kernels.tally import tally
+from latentscore.engine.plan import Plan
 from latentscore.model import Item, Kind, Model, Status
-from latentscore.model.families import Density
 
 _KEY_GRAIN = 1024  # weights that are whole multiples of 1/1024 add up exactly
-_SHORTEST_RUN = 100  # rows, to be worth interpolating
+_FEWEST_IN_A_BOOKLET = 100  # rows, to be worth interpolating
 _MOST_ITEMS_WITH_REPEATS = 10  # with more free items, few people give the same answers
 
 
@@ -33,7 +33,7 @@ class AnswerKeys(NamedTuple):
     n_dimensions: int
 
     @classmethod
-    def of(cls, model: Model) -> "AnswerKeys":
+    def of(cls, model: Model, plan: Plan | None = None) -> "AnswerKeys":
         table, n_items = model.table, len(model.items)
         loadings: list[tuple[float, ...] | None] = [()] * n_items
         for number in np.flatnonzero(table.kind == int(Kind.LOADING)).tolist():
@@ -47,8 +47,8 @@ class AnswerKeys(NamedTuple):
         first_answer = lengths.cumsum() - lengths + 1
         all_seeds = np.concatenate(seeds)
         keys = np.repeat(scramble(np.arange(n_items) + 999), lengths)
-        numeric = any(item.family.density != Density.CATEGORICAL for item in model.items)
-        worth_merging = not numeric and n_items - sum(adds_up) <= _MOST_ITEMS_WITH_REPEATS
+        plan = plan or Plan.of(model)
+        worth_merging = plan.merges and n_items - sum(adds_up) <= _MOST_ITEMS_WITH_REPEATS
         if worth_merging:
             keys = np.where(
                 np.repeat(adds_up, lengths), all_seeds + keys, scramble(all_seeds ^ keys)
@@ -56,7 +56,7 @@ class AnswerKeys(NamedTuple):
         keys[first_answer - 1] = 0
         # Blocks of about a millisecond keep threads busy and Python's share small.
         work = sum(len(item.form.parts) for item in model.items)
-        work *= 20 if numeric or len(model.dimensions) > 2 else len(model.dimensions)
+        work *= len(model.dimensions) if plan.shares_grid else 20
         rows_per_block = min(max(1_000_000 // work, 512), 25_000)
         return cls(
             first_answer,
@@ -135,7 +135,7 @@ class Block:
             cell_pattern=rows.cell_pattern[cell],
             cell_missing=rows.cell_missing[cell],
             cell_level=rows.cell_level[cell],
-            run_end=np.zeros(len(cell), np.int64),
+            booklet_end=np.zeros(len(cell), np.int64),
         )
         clusters = None if self.clusters is None else self.clusters[keep]
         return replace(self, rows=rows, positions=self.positions[keep], clusters=clusters)
@@ -154,7 +154,7 @@ class Block:
                 cell_pattern=pattern - pattern[0],
                 cell_missing=rows.cell_missing[cells],
                 cell_level=rows.cell_level[cells],
-                run_end=np.zeros(len(pattern), np.int64),
+                booklet_end=np.zeros(len(pattern), np.int64),
                 patterns=rows.patterns[pattern[0] : pattern[-1] + 1],
             )
             clusters = None if self.clusters is None else self.clusters[own]
@@ -213,11 +213,15 @@ def make_block(sample: Sample, positions: np.ndarray, answer_keys: AnswerKeys) -
     new_key[1:] |= keys[1:] != keys[:-1]
     edges = np.append(np.flatnonzero(new_key), n)
     if answer_keys.worth_merging:
-        cell_start, starts, run_end = edges, edges[:-1], np.zeros(len(edges) - 1, np.int64)
+        cell_start, starts, booklet_end = edges, edges[:-1], np.zeros(len(edges) - 1, np.int64)
         new_pattern_cell, n_missing, levels = new_pattern[starts], n_missing[starts], levels[starts]
     else:
-        cell_start, run_end, new_pattern_cell = np.arange(n + 1), np.zeros(n, np.int64), new_pattern
-        run_end[edges[:-1]] = edges[1:] * (edges[1:] - edges[:-1] >= _SHORTEST_RUN)
+        cell_start, booklet_end, new_pattern_cell = (
+            np.arange(n + 1),
+            np.zeros(n, np.int64),
+            new_pattern,
+        )
+        booklet_end[edges[:-1]] = edges[1:] * (edges[1:] - edges[:-1] >= _FEWEST_IN_A_BOOKLET)
     rows = Rows(
         codes=codes,
         values=sample.values.take(positions, axis=0),
@@ -226,7 +230,7 @@ def make_block(sample: Sample, positions: np.ndarray, answer_keys: AnswerKeys) -
         cell_pattern=new_pattern_cell.cumsum() - 1,
         cell_missing=n_missing,
         cell_level=levels,
-        run_end=run_end,
+        booklet_end=booklet_end,
         patterns=design[new_pattern],
     )
     clusters = None if sample.clusters is None else sample.clusters[positions]

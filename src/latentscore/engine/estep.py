@@ -1,15 +1,16 @@
 """Pure functions from a block and a model to sums."""
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
-from latentscore.engine.kernels.arrays import POSTERIOR, Output
-from latentscore.engine.kernels.sweep import sweep
+from latentscore.engine.kernels.arrays import POSTERIOR, Nodes, Output
+from latentscore.engine.kernels.sweep import Job, sweep
 from latentscore.engine.layout import Layout
-from latentscore.engine.rules import Rule
+from latentscore.engine.rules import Grid, Rule
 from latentscore.engine.workspace import (
     NO_KNOTS,
     NO_LOUIS_WORK,
@@ -20,23 +21,47 @@ from latentscore.engine.workspace import (
 from latentscore.model import Model
 
 
+def job_for(block: Block, model: Model, layout: Layout, nodes: Nodes, task: int) -> Job:
+    # With nodes of their own, people share no tables.
+    routes = layout.routes._replace(n_pooled=0, n_static=0) if nodes.per_cell else layout.routes
+    return Job(task, 0, block.n_cells, model.values, block.rows, nodes, layout.structure, routes)
+
+
 def integrate(
     block: Block,
     model: Model,
     layout: Layout,
     rule: Rule,
     task: int = POSTERIOR,
-    sums_only: bool = False,
+    wanted: Literal["sums", "moments", "densities"] = "moments",
 ) -> Output:
-    """What the kernel finds for a block. With `sums_only`, moments and classes may be left out."""
+    """What the kernel finds for a block; each choice of what is `wanted` adds to the last."""
     nodes, n_rows = rule.nodes(block, model, layout), len(block.positions)
-    work = sweep_work(layout, len(nodes.log_weights))
     out = sweep_output(layout, n_rows, block.n_cells)
-    can_interpolate = sums_only and layout.has_one_statistic and not nodes.per_cell
+    if wanted == "densities":
+        shape = (block.n_cells, model.n_classes, *nodes.points.shape)
+        own = np.zeros(shape) if nodes.per_cell else out.nodes
+        out = out._replace(densities=np.zeros(shape[:2] + shape[3:]), nodes=own)
+    can_interpolate = wanted == "sums" and layout.plan.interpolates and not nodes.per_cell
     knots = knot_work(n_rows) if can_interpolate and block.n_cells == n_rows else NO_KNOTS
-    arguments = (model.values, block.rows, nodes, layout.structure, layout.routes)
-    sweep(task, 0, block.n_cells, *arguments, *work, knots, NO_LOUIS_WORK, out)
+    work = sweep_work(layout, len(nodes.log_weights))
+    sweep(job_for(block, model, layout, nodes, task), *work, knots, NO_LOUIS_WORK, out)
     return out
+
+
+class OnNodes(NamedTuple):
+    """Posteriors themselves, for each cell of a block."""
+
+    theta: np.ndarray  # (cells or 1, classes, nodes, dimensions)
+    densities: np.ndarray  # (cells, classes, nodes), which sum to 1 in each class
+    class_probabilities: np.ndarray  # (rows, classes)
+
+
+def on_nodes(block: Block, model: Model, layout: Layout, rule: Rule) -> OnNodes:
+    out = integrate(block, model, layout, rule, wanted="densities")
+    theta = rule.theta if isinstance(rule, Grid) else out.nodes.reshape(*out.nodes.shape[:3], -1)
+    densities = out.densities.reshape(*out.densities.shape[:2], -1)
+    return OnNodes(theta.swapaxes(2, 3), densities, out.class_probabilities)
 
 
 @dataclass(frozen=True)
@@ -56,7 +81,7 @@ class Sums:
 
 
 def e_step(block: Block, model: Model, layout: Layout, rule: Rule, task: int) -> Sums:
-    out = integrate(block, model, layout, rule, task, sums_only=True)
+    out = integrate(block, model, layout, rule, task, wanted="sums")
     loglik = float(np.einsum("n,n", block.rows.weights, out.loglik))
     return Sums(loglik, out.gradient, out.curvature, out.extent)
 
@@ -82,7 +107,7 @@ def compare_rules(
 ) -> np.ndarray:
     """The finer rule's log-likelihood, and the sum and sum of squares of people's differences."""
     rough, fine = (
-        integrate(block, model, layout, each, sums_only=True).loglik for each in (rule, finer)
+        integrate(block, model, layout, each, wanted="sums").loglik for each in (rule, finer)
     )
     terms = np.array([fine, fine - rough, (fine - rough) ** 2])
     return np.einsum("kn,n->k", terms, block.rows.weights)

@@ -9,6 +9,7 @@ import numpy as np
 from latentscore.compiled.simd import LANES
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.blocks import Block
+from latentscore.engine.estep import job_for
 from latentscore.engine.kernels.arrays import INFORMATION, POSTERIOR, Output
 from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
@@ -27,7 +28,7 @@ _FACTOR_COLUMNS = 1500  # enough for BLAS to run at full speed, few enough to st
 
 @dataclass(frozen=True)
 class Information:
-    """Derivatives of the marginal log-likelihood in the tracked parameters."""
+    """Derivatives of the marginal log-likelihood in the free parameters."""
 
     gradient: np.ndarray
     matrix: np.ndarray
@@ -59,7 +60,8 @@ def information(
     # A cell's people share the score's variance, but not its mean or their class probabilities.
     if robust or not observed or model.n_classes > 1:
         block = block.unmerged()
-    size, out = layout.n_tracked, sweep_output(layout, len(block.positions), block.n_cells)
+    parameters, out = layout.parameters, sweep_output(layout, len(block.positions), block.n_cells)
+    size = len(parameters)
     products, gradient, first = np.zeros((size, size)), np.zeros(size), 0
     is_clustered = robust and block.clusters is not None
     spread = np.zeros((size, size) if robust and not is_clustered else (0, 0))
@@ -78,29 +80,38 @@ def information(
                     spread += weighted @ weighted.T
     labels = block.clusters if robust and block.clusters is not None else np.zeros(0, np.int64)
     if observed:
-        gradient, products = out.gradient, layout.dense(out.curvature) - products
+        gradient = parameters.gather(out.gradient)
+        products = parameters.tiles.dense(parameters.gather_tiles(out.curvature)) - products
     return Information(gradient, products, spread, *_sum_by_label(labels, by_person))
+
+
+def row_scores(block: Block, model: Model, layout: Layout, rule: Rule) -> np.ndarray:
+    """Each row's gradient, unweighted, with shape (free parameters, rows)."""
+    block = block.unmerged()
+    out = sweep_output(layout, block.n_cells, block.n_cells)
+    chunks = _chunks(block, model, layout, rule, False, out)
+    return np.hstack([chunk.scores for chunk in chunks]) / np.sqrt(block.rows.weights)
 
 
 def _chunks(
     block: Block, model: Model, layout: Layout, rule: Rule, observed: bool, out: Output
 ) -> Iterator[_Chunk]:
     nodes, size, n_classes = rule.nodes(block, model, layout), layout.n_tracked, model.n_classes
-    arguments = (model.values, block.rows, nodes, layout.structure, layout.routes)
+    job = job_for(block, model, layout, nodes, INFORMATION if observed else POSTERIOR)
     recipe = polynomial_recipe(layout.n_dimensions)[: None if observed else 1]
     width, n_vectors = -(-len(recipe) // LANES) * LANES, len(nodes.log_weights)
     stride = _FACTOR_COLUMNS // (width * n_classes) | 1
     for first in range(0, block.n_cells, stride):
         end = min(first + stride, block.n_cells)
-        work = (
-            *sweep_work(layout, n_vectors),
-            NO_KNOTS,
+        work, louis = (
+            sweep_work(layout, n_vectors),
             louis_work(layout, recipe, n_vectors, end - first),
         )
-        sweep(INFORMATION if observed else POSTERIOR, first, end, *arguments, *work, out)
-        factors = work[-1].factors.reshape(size, (end - first) * n_classes * width)
+        sweep(job._replace(first=first, end=end), *work, NO_KNOTS, louis, out)
+        factors = louis.factors.reshape(size, (end - first) * n_classes * width)
+        factors = layout.parameters.gather(factors)
         # The constant polynomial's coefficient is √mass × the class's mean score.
-        means = factors.reshape(size, end - first, n_classes, width)[..., 0]
+        means = factors.reshape(len(factors), end - first, n_classes, width)[..., 0]
         shares = np.sqrt(out.class_probabilities[block.rows.cell_start[first:end]])
         scores = means[..., 0].copy() if n_classes == 1 else np.einsum("pnc,nc->pn", means, shares)
         if observed:

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.engine.kernels import arrays
-from latentscore.model import SHIFT, Item, Kind, Model, Status
+from latentscore.engine.plan import Plan
+from latentscore.model import SHIFT, Item, Kind, Model
+from latentscore.model.constraints import ParameterMap
 from latentscore.model.families import Density
 
 # The log-probability charged for a category that nobody used in the calibration.
@@ -21,73 +23,45 @@ class _Target(NamedTuple):
 
 
 class Layout:
-    """What the kernels need of a model, apart from its values.
+    """What the kernels need of a model, apart from its values."""
 
-    *Tracked* parameters are those that get derivatives: the free ones, and those that hold θ's
-    scale. Tied rows share one. A layout that is `scores_only` serves only the model's present values,
-    and gives no gradient but people's scores: effects that are 0 then cost nothing.
-    """
-
-    def __init__(self, model: Model, scores_only: bool = False) -> None:
-        table = model.table
+    def __init__(self, model: Model, plan: Plan | None = None) -> None:
+        table, self.plan = model.table, plan or Plan.of(model)
         self.n_classes, self.n_dimensions = model.n_classes, len(model.dimensions)
+        self.n_shape_slots = int(np.count_nonzero(table.is_a(Kind.SHAPE)))
         self.structure = _structure(model.items, self.n_classes, self.n_dimensions)
-        is_tracked = (table.status == int(Status.FREE)) | (table.status == int(Status.SCALE))
-        self.tracked_rows = np.flatnonzero(is_tracked)
-        self.tracked_of_row = np.where(is_tracked, np.cumsum(is_tracked) - 1, -1)[table.source]
-        self.moved_rows = np.flatnonzero(self.tracked_of_row >= 0)
-        self.routes = self._routes(model, scores_only)
-        self.n_curvature = int((self.routes.blocks["size"] ** 2).sum())
-        loadings = np.flatnonzero((table.kind == int(Kind.LOADING)) & (table.column == 0))
+        self.parameters = ParameterMap(table)
+        self.routes = self._routes(model)
+        loadings = np.flatnonzero(table.is_baseline(Kind.LOADING))
         self.loading_rows = [
             loadings[table.position[loadings] == d] for d in range(self.n_dimensions)
         ]
-        # Whether all that answers say about θ is one number, given which items were answered.
-        self.has_one_statistic = self.n_dimensions == 1 and len(self.structure.parts) == len(
-            model.items
-        )
-        self.densities = {item.family.density for item in model.items}
 
     @property
     def n_tracked(self) -> int:
-        return len(self.tracked_rows)
+        return len(self.parameters.tracked_rows)
 
     @cached_property
     def sizes(self) -> tuple[int, int, int, int]:
         """Numbers of predictors, of parts, of predictors in a part and of axes in an item."""
-        units, parts = self.structure.units, self.structure.parts
+        versions, parts = self.structure.versions, self.structure.parts
         widest = int((parts["end_predictor"] - parts["first_predictor"]).max())
-        return int(units["end_predictor"][-1]), len(parts), widest, self.structure.axes.shape[1]
+        return int(versions["end_predictor"][-1]), len(parts), widest, self.structure.axes.shape[1]
 
-    def diagonal(self, flat: np.ndarray) -> np.ndarray:
-        """The diagonal of a matrix that is stored as flat blocks."""
-        blocks = self.routes.blocks
-        first, size, offset = (
-            blocks[f].repeat(blocks["size"]) for f in ("first", "size", "offset")
-        )
-        return flat[offset + (np.arange(self.n_tracked) - first) * (size + 1)]
-
-    def dense(self, curvature: np.ndarray) -> np.ndarray:
-        """The kernels' flat half-blocks as a symmetric matrix."""
-        matrix = np.zeros((self.n_tracked, self.n_tracked))
-        for first, size, offset in self.routes.blocks.tolist():
-            half = curvature[offset : offset + size * size].reshape(size, size)
-            matrix[first : first + size, first : first + size] = half + half.T
-        return matrix
-
-    def _routes(self, model: Model, scores_only: bool) -> arrays.Routes:
+    def _routes(self, model: Model) -> arrays.Routes:
         n_items, size = len(model.items), self.n_dimensions
         first_slot = {
             Kind.MEAN: 0,
             Kind.LOG_VARIANCE: size,
             Kind.CORRELATION: 2 * size,
-            Kind.MEMBERSHIP: 2 * size + len(model.pairs),
+            Kind.SHAPE: 2 * size,
+            Kind.MEMBERSHIP: 2 * size + len(model.pairs) + self.n_shape_slots,
         }
         targets = [_targets(item) for item in model.items]
-        first_predictors = self.structure.units["first_predictor"].tolist()
-        by_unit: list[list[tuple]] = [[] for _ in first_predictors]
-        columns, tracked_axes, latent = [0] * len(by_unit), [1] * len(by_unit), []
-        tracked_of_row = self.tracked_of_row.tolist()
+        first_predictors = self.structure.versions["first_predictor"].tolist()
+        by_version: list[list[tuple]] = [[] for _ in first_predictors]
+        columns, tracked_axes, latent = [0] * len(by_version), [1] * len(by_version), []
+        tracked_of_row = self.parameters.tracked_of_row.tolist()
         for number, (kind, index, position, column, latent_class) in enumerate(model.table.rows):
             tracked = tracked_of_row[number]
             if index < 0:
@@ -97,33 +71,33 @@ class Layout:
             u = latent_class * n_items + index
             first = first_predictors[u]
             for predictor, head, axis, weight in targets[index][kind, position]:
-                by_unit[u].append(
+                by_version[u].append(
                     (first + predictor, first + head, axis, column, number, tracked, weight)
                 )
                 if tracked >= 0 and axis >= tracked_axes[u]:
                     tracked_axes[u] = axis + 1
-            if column and (not scores_only or model.values[number]):
+            if column:
                 columns[u] |= 1 << (column % 63)
 
         entries: list[tuple] = []
-        unit_entries = []
-        for u, own in enumerate(by_unit):
+        spans = []
+        for u, own in enumerate(by_version):
             span = (len(entries), len(entries) + len(own))
-            unit_entries.append((*span, columns[u], tracked_axes[u], 1 + u % n_items))
+            spans.append((*span, columns[u], tracked_axes[u], 1 + u % n_items))
             entries += sorted(own)
-        sizes = np.bincount(model.table.item[self.tracked_rows] + 1, minlength=n_items + 1)
-        blocks = np.stack([sizes.cumsum() - sizes, sizes, (sizes**2).cumsum() - sizes**2], axis=1)
         moving = np.array(columns) != 0
-        units = self.structure.units[:n_items]
-        pooled = (units["end_part"] - units["first_part"] == 1) & (units["value_column"] < 0)
+        versions = self.structure.versions[:n_items]
+        pooled = (versions["end_part"] - versions["first_part"] == 1) & (
+            versions["value_column"] < 0
+        )
         static = ~moving.reshape(-1, n_items).any(axis=0)
-        pooled &= static
+        pooled &= static & self.plan.pools
         return arrays.Routes(
             entries=np.array(entries, arrays.ENTRY),
-            unit_entries=np.array(unit_entries, arrays.UNIT_ENTRIES),
+            spans=np.array(spans, arrays.SPAN),
             latent_entries=np.array(latent, arrays.LATENT_ENTRY),
-            blocks=blocks.view(arrays.BLOCK).ravel(),
-            units_moving_first=np.argsort(~moving, kind="stable"),
+            tiles=self.parameters.tracked_tiles.records,
+            moving_first=np.argsort(~moving, kind="stable"),
             n_moving=int(moving.sum()),
             item_order=np.lexsort((~pooled, ~static)),
             n_pooled=int(pooled.sum()),
@@ -163,7 +137,7 @@ def _targets(item: Item) -> dict[tuple[int, int], list[_Target]]:
 
 @lru_cache(maxsize=32)
 def _structure(items: tuple[Item, ...], n_classes: int, n_dimensions: int) -> arrays.Structure:
-    units: list[tuple] = []
+    versions: list[tuple] = []
     parts: list[tuple] = []
     answers: list[tuple] = []
     links: list[tuple] = []
@@ -189,15 +163,15 @@ def _structure(items: tuple[Item, ...], n_classes: int, n_dimensions: int) -> ar
                 links.append((part, first + predictor, weight))
         end = first + n_own + len(extras)
         kind = (latent_class, item.family.density, value_columns[index], 1 + len(item.dimensions))
-        units.append((*kind, first_part, len(parts), first, end, first_answer, len(answers)))
+        versions.append((*kind, first_part, len(parts), first, end, first_answer, len(answers)))
         first = end
-    unit_array = np.array(units, arrays.UNIT)
+    version_array = np.array(versions, arrays.VERSION)
     return arrays.Structure(
-        units=unit_array,
+        versions=version_array,
         axes=axes,
         parts=np.array(parts, arrays.PART),
         answers=np.array(answers, arrays.ANSWER),
         links=np.array(links, arrays.LINK),
-        first_answer=unit_array["first_answer"].reshape(n_classes, -1).copy(),
+        first_answer=version_array["first_answer"].reshape(n_classes, -1).copy(),
         n_dimensions=n_dimensions,
     )

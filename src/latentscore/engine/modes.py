@@ -169,20 +169,25 @@ def find_modes(
     latent_class: int,
     method: str,
     tolerance: float,
+    start: np.ndarray | None = None,
 ) -> Modes:
-    """Each cell's "map", "ml" or "wle" estimate, by Newton steps within a radius of its own."""
+    """Each cell's "map", "ml" or "wle" estimate, by Newton steps within a radius of its own.
+
+    A flexible prior counts as normal, unless each cell has a `start` near its highest mode.
+    """
     rows, n, size = block.rows, block.n_cells, layout.n_dimensions
     mean = model.latent_mean(rows.patterns, latent_class)[rows.cell_pattern]
     if method == "map":
         root, prior = model.latent_root(rows.patterns, latent_class)[rows.cell_pattern], 1.0
     else:
         root, prior = np.tile(np.eye(size), (n, 1, 1)), _FLAT_PRECISION
+    shape = None if start is None else model.shape
     places, inners = np.empty((n, size)), np.empty((n, size, size))
     walkers = _Walkers(
         cells=np.arange(n),
         mean=mean,
         root=root,
-        place=np.zeros((n, size)),
+        place=np.zeros((n, size)) if start is None else (start - mean) / root[:, 0],
         last_step=np.zeros((n, size)),
         radius=np.full(n, 1.5),
         growth=np.full(n, 2.0),
@@ -204,10 +209,12 @@ def find_modes(
             transposed = walkers.root.swapaxes(1, 2)
             gradient = _applied(transposed, gradient)
             curvature = _times(_times(transposed, curvature), walkers.root)
-        inner, gradient = (
-            inverse(curvature + prior * np.eye(size)),
-            gradient - prior * walkers.place,
-        )
+        slope, bend = -prior * walkers.place, prior * np.eye(size)
+        if shape is not None:
+            slope, second, bound = shape.derivatives(walkers.place)
+            is_concave = curvature + second[..., None] > 0.1 * curvature
+            bend = np.where(is_concave, second[..., None], bound[..., None])
+        inner, gradient = inverse(curvature + bend), gradient + slope
         if method == "wle":
             gradient += 0.5 * np.einsum("nij,nijk->nk", inner, here.warm)
         step = _applied(inner, gradient)
@@ -225,12 +232,17 @@ def find_modes(
 
 
 def point_estimates(
-    block: Block, model: Model, layout: Layout, latent_class: int, method: str
+    block: Block,
+    model: Model,
+    layout: Layout,
+    latent_class: int,
+    method: str,
+    near: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's estimate and covariance, infinite or NaN where the answers do not bound it."""
     # Newton's last step squares the error that is left; the steps of WLE only shrink it.
     tolerance = 1e-12 if method == "wle" else 1e-10
-    modes = find_modes(block, model, layout, latent_class, method, tolerance)
+    modes = find_modes(block, model, layout, latent_class, method, tolerance, near)
     covariances = modes.covariances()
     if method != "map":
         start = model.latent_mean(block.rows.patterns, latent_class)[block.rows.cell_pattern]

@@ -15,8 +15,7 @@ from latentscore.engine.layout import Layout
 from latentscore.engine.modes import find_modes
 from latentscore.engine.totals import Totals
 from latentscore.engine.workspace import aligned_zeros
-from latentscore.model import Model
-from latentscore.model.families import Density
+from latentscore.model import Kind, Model, Row
 
 MOST_GRID_NODES = 8000
 # Gauss-Hermite points on each axis, by level; with more dimensions, quasi-random points in all.
@@ -35,6 +34,7 @@ class Grid:
     shape: tuple[int, ...]  # the last is a multiple of LANES
     fineness: float = 1.0
 
+    log_weights = 0.0
     is_random = False
     is_rough = False
 
@@ -54,6 +54,12 @@ class Grid:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @cached_property
+    def theta(self) -> np.ndarray:
+        """The nodes, with shape (1, classes, dimensions, nodes)."""
+        steps = np.indices(self.shape).reshape(len(self.shape), -1)
+        return (self.low[..., None] + self.spacing[..., None] * steps)[None]
+
     def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
         return self._nodes
 
@@ -62,14 +68,12 @@ class Grid:
         roots = self.spacing[None, :, :, None] * np.eye(len(self.shape))
         centres = np.ascontiguousarray(self.low[None])
         band = max(math.prod(self.shape[1:]) // LANES, 1)
-        return Nodes(*_lattice(self.shape), centres, roots, False, band)
+        return Nodes(*_lattice(self.shape), centres, roots, False, band, self.size // LANES // band)
 
     def adapted(self, extent: np.ndarray, model: Model, layout: Layout) -> tuple["Rule", bool]:
         """The rule that these posteriors ask for, and whether this one was near enough."""
         low, high = -extent[0], extent[1]
-        # A steep item's curve needs nodes on its slope, however wide the posterior is.
-        steepest = [np.abs(model.values[rows]).max(initial=1e-9) for rows in layout.loading_rows]
-        wanted = self.fineness / np.maximum(np.sqrt(extent[2]), np.divide(steepest, 1.3))
+        wanted = self.fineness / np.maximum(np.sqrt(extent[2]), sharpest(model, layout))
         coarseness = (self.spacing / wanted).max()
         width = np.maximum(high - low, 4 * self.spacing)
         uncovered = (np.maximum(self.low - low, high - self.high) / width).max()
@@ -102,7 +106,7 @@ class Adaptive:
 
     @classmethod
     def of(cls, layout: Layout, level: int) -> "Adaptive":
-        is_exact = layout.densities == {Density.NORMAL}
+        is_exact = layout.plan.is_normal
         return cls(layout.n_dimensions, 1 if is_exact else level, is_exact)
 
     @property
@@ -118,6 +122,10 @@ class Adaptive:
         return _RANDOM_POINTS[self.level] if self.is_random else self._points[1].size
 
     @property
+    def log_weights(self) -> np.ndarray:
+        return self._points[1].ravel()
+
+    @property
     def _points(self) -> tuple[np.ndarray, np.ndarray]:
         if self.is_exact and self.n_dimensions > 2:
             return _degree_five(self.n_dimensions)
@@ -130,13 +138,13 @@ class Adaptive:
         centres = np.stack([modes.theta for modes in found], axis=1)
         roots = np.stack([modes.cholesky_factors() for modes in found], axis=1)
         if not self.is_random:
-            return Nodes(*self._points, centres, roots, True, band)
+            return Nodes(*self._points, centres, roots, True, band, 1)
         # Errors would add up over people who shared one set of points, so each has their own.
         streams = block.seeds[:, None] + np.arange(size, dtype=np.uint64) + np.uint64(self.size)
         shifts = (scramble(streams) % np.uint64(2**_BITS)).astype(np.int64)
         points, log_weights = aligned_zeros((size, band, LANES), (band, LANES))
         return Nodes(
-            points, log_weights, centres, roots, True, band, shifts, *_sobol(size, self.size)
+            points, log_weights, centres, roots, True, band, 1, shifts, *_sobol(size, self.size)
         )
 
     def adapted(self, extent: np.ndarray, model: Model, layout: Layout) -> tuple["Rule", bool]:
@@ -149,11 +157,22 @@ class Adaptive:
 Rule = Grid | Adaptive
 
 
+def sharpest(model: Model, layout: Layout) -> np.ndarray:
+    """Nodes for each unit of θ: a steep item or a narrow component needs them, in any posterior."""
+    steepest = np.array(
+        [np.abs(model.values[rows]).max(initial=1e-9) for rows in layout.loading_rows]
+    )
+    if model.shape is None:
+        return steepest / 1.3
+    narrowest = model.shape.sds.min() * np.exp(model.value(Row(Kind.LOG_VARIANCE)) / 2)
+    return np.maximum(steepest / 1.3, 1.15 / narrowest)
+
+
 def first_rule(model: Model, layout: Layout, totals: Totals, n: float) -> Rule:
     """The rule to start a fit with."""
     size = len(model.dimensions)
     own_tables = totals.n_patterns(model.table.column[model.table.is_dif]) > max(n / 50, 1)
-    if layout.densities != {Density.CATEGORICAL} or size > 2 or (size == 2 and own_tables):
+    if not layout.plan.shares_grid or (size == 2 and own_tables):
         return Adaptive.of(layout, 0 if size > 1 else 1)
     information = np.ones(size)
     for item, count in Counter(model.items).items():

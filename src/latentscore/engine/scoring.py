@@ -9,12 +9,11 @@ from latentscore.compiled.simd import LANES
 from latentscore.data import Sample
 from latentscore.engine.backends.threads import ordered_map
 from latentscore.engine.blocks import AnswerKeys, Block, cut, make_block
-from latentscore.engine.estep import integrate
+from latentscore.engine.estep import integrate, on_nodes
 from latentscore.engine.layout import Layout
-from latentscore.engine.modes import point_estimates
-from latentscore.engine.rules import Adaptive, Grid
+from latentscore.engine.modes import inverse, point_estimates
+from latentscore.engine.rules import Adaptive, Grid, Rule, sharpest
 from latentscore.model import Item, Kind, Model
-from latentscore.model.families import Density
 
 _REACH = 8.0  # standard deviations
 _FARTHEST_NODE = 2000
@@ -34,11 +33,9 @@ class Scorer:
 
     def __init__(self, model: Model) -> None:
         self.model, self.layout, self.answer_keys = model, Layout(model), AnswerKeys.of(model)
-        size, densities = len(model.dimensions), self.layout.densities
         self._adaptive = Adaptive.of(self.layout, 3)
-        self._spacing = (
-            _safe_spacing(model) if size == 1 and densities == {Density.CATEGORICAL} else None
-        )
+        has_lattice = self.layout.plan.shares_grid and len(model.dimensions) == 1
+        self._spacing = _safe_spacing(model) if has_lattice else None
 
     def score(self, sample: Sample, method: str = "eap", n_jobs: int | None = None) -> Posterior:
         """Everyone's estimates in each class; NaN for rows that are not valid.
@@ -57,6 +54,34 @@ class Scorer:
         list(ordered_map(fill, cut(sample.valid, self.answer_keys), n_jobs))
         return result
 
+    def rule_for(self, moments: Posterior, rows: np.ndarray, most_nodes: float) -> Rule:
+        """One grid for these people's posteriors if it can be so small, or else nodes for each."""
+        size = len(self.model.dimensions)
+        own = Adaptive(size, 2 if size < 3 else 1)
+        if not (self.layout.plan.shares_grid and most_nodes):
+            return own
+        means, covariances = moments.estimates[rows], moments.covariances[rows]
+        reach = (_REACH - 1) * np.sqrt(np.einsum("ncdd->ncd", covariances))
+        precision = np.einsum("ncdd->ncd", inverse(covariances)).max(axis=0)
+        spacing = (0.5 + 0.25 * size) / np.maximum(
+            np.sqrt(precision), sharpest(self.model, self.layout)
+        )
+        grid = Grid.covering((means - reach).min(axis=0), (means + reach).max(axis=0), spacing)
+        return grid if grid.size * self.model.n_classes <= most_nodes else own
+
+    def on_nodes(
+        self, sample: Sample, rows: np.ndarray, rule: Rule
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Nodes (rows or 1, classes, nodes, dimensions), and each row's weights on them."""
+        block = make_block(sample, rows, self.answer_keys)
+        theta, densities, shares = on_nodes(block, self.model, self.layout, rule)
+        back = np.argsort(block.positions)
+        cell = block.cell_of_row[back]
+        weights = (
+            densities[cell] if shares.shape[1] == 1 else densities[cell] * shares[back, :, None]
+        )
+        return theta if isinstance(rule, Grid) else theta[cell], weights
+
     def _posterior(self, block: Block, method: str) -> Posterior:
         if method == "eap":
             return self._integrated(block)
@@ -64,12 +89,21 @@ class Scorer:
         loglik, probabilities = np.full(n, np.nan), np.ones((n, 1))
         if n_classes > 1:
             loglik, probabilities, _, _ = self._integrated(block)
+        near = self._highest_nodes(block) if method == "map" and self.model.has_shape else None
         found = [
-            point_estimates(block, self.model, self.layout, c, method) for c in range(n_classes)
+            point_estimates(block, self.model, self.layout, c, method, near)
+            for c in range(n_classes)
         ]
         cell = block.cell_of_row
         estimates, covariances = (np.stack(part, axis=1)[cell] for part in zip(*found, strict=True))
         return Posterior(loglik, probabilities, estimates, covariances)
+
+    def _highest_nodes(self, block: Block) -> np.ndarray:
+        """With a flexible prior a posterior can have several modes. These are near the highest."""
+        rule = self._adaptive if self._spacing is None else self._grid(block, self._spacing)
+        theta, densities, _ = on_nodes(block, self.model, self.layout, rule)
+        highest = (densities[:, 0] * np.exp(-rule.log_weights)).argmax(axis=1)
+        return theta[np.arange(len(theta)), 0, highest]
 
     def _integrated(self, block: Block) -> Posterior:
         if self._spacing is None:
@@ -116,6 +150,8 @@ def _safe_spacing(model: Model) -> float:
     is_variance = table.kind == int(Kind.LOG_VARIANCE)
     narrowing = np.where(table.column > 0, reach, -model.values)[is_variance]
     log_precision = np.bincount(table.latent_class[is_variance], narrowing).max()
+    if model.shape is not None:
+        log_precision -= 2 * np.log(model.shape.sds.min())
     information = np.exp(min(log_precision, 12.0)) + ((slopes * ranges) ** 2).sum() / 4
     return float(min(information**-0.5, 0.7 / max(slopes.max(), 1e-9)))
 

@@ -1,6 +1,7 @@
 """What a fit needs to know of the data as a whole, summed over blocks."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Totals:
             block.answer_counts,
             block.answer_keys.first_answer,
             np.array([np.einsum("n,nj->j", rows.weights, rows.values**power) for power in (1, 2)]),
-            np.einsum("n,ni,nj->ij", block.pattern_weights, rows.patterns, rows.patterns),
+            (rows.patterns.T * block.pattern_weights) @ rows.patterns,
             tuple(frozenset(v.tolist()) if len(v) < _MANY_VALUES else None for v in distinct),
         )
 
@@ -62,6 +63,7 @@ class Totals:
     def incomplete_items(self) -> np.ndarray:
         return np.flatnonzero(self.answer_counts[self.first_answer - 1] > 0)
 
+    @cached_property
     def unexplained(self) -> np.ndarray:
         """For each design column, roughly the share of its mean square that the others leave."""
         moments = self.design_products / self.total_weight
@@ -75,6 +77,7 @@ class Totals:
         values = [self.column_values[column] for column in set(columns.tolist())]
         return float(np.prod([len(own) if own else np.inf for own in values], dtype=float))
 
+    @cached_property
     def contrasts(self) -> np.ndarray:
         """For each design column, the distance between its two values, or else 2 SD."""
         return np.array(

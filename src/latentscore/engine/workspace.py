@@ -17,10 +17,12 @@ from latentscore.engine.kernels.arrays import (
     LouisWork,
     Output,
     PriorWork,
+    ShapeWork,
 )
 from latentscore.engine.layout import Layout
 
 _KEPT_BYTES, _KEPT_SHAPES = 2**21, 4
+_NO_DENSITIES, _NO_NODES = np.zeros((0,) * 4), np.zeros((0,) * 5)
 _this_thread = threading.local()
 
 
@@ -35,14 +37,17 @@ def aligned_zeros(*shapes: tuple[int, ...]) -> list[np.ndarray]:
     return arrays
 
 
-def sweep_work(layout: Layout, n_vectors: int) -> tuple[ItemWork, PriorWork, CellWork]:
+def sweep_work(layout: Layout, n_vectors: int) -> tuple[ItemWork, PriorWork, CellWork, Any]:
     """Valid until this thread's next call, which reuses it if it is small and the right shape."""
     key = (
-        *layout.sizes,
-        len(layout.structure.answers),
-        layout.n_classes,
-        layout.n_dimensions,
-        n_vectors,
+        (
+            *layout.sizes,
+            len(layout.structure.answers),
+            layout.n_classes,
+            layout.n_dimensions,
+            n_vectors,
+        ),
+        layout.n_shape_slots,
     )
     kept = vars(_this_thread).setdefault("kept", {})
     if work := kept.get(key):
@@ -56,10 +61,10 @@ def sweep_work(layout: Layout, n_vectors: int) -> tuple[ItemWork, PriorWork, Cel
     return work
 
 
-def _new_sweep_work(*sizes: int) -> Any:
+def _new_sweep_work(sizes: tuple[int, ...], n_shape_slots: int) -> Any:
     n_predictors, n_parts, widest, item_axes, n_answers, n_classes, n_dimensions, n_vectors = sizes
     n_axes = n_dimensions + 1
-    n_slots = n_axes * (n_axes + 1) // 2
+    n_slots = n_axes * (n_axes + 1) // 2 + n_shape_slots
     nodes, over_axes = (n_vectors, LANES), (-(-n_axes // LANES), LANES)
     shapes = {
         ItemWork: {
@@ -96,9 +101,19 @@ def _new_sweep_work(*sizes: int) -> Any:
             "class_mass": (n_classes,),
         },
     }
+    if n_shape_slots:
+        shapes[ShapeWork] = {
+            "components": (n_shape_slots // 3 + 1, 3),
+            "terms": (n_shape_slots // 3 + 1, 2, LANES),
+            "log_density": nodes,
+            "scores": (n_slots - 1, *nodes),
+            "vectors": (2, n_slots),
+            "gradient": (n_slots - 1,),
+            "hessian": (n_slots - 1, n_slots - 1),
+        }
     arrays = iter(aligned_zeros(*(shape for own in shapes.values() for shape in own.values())))
     whole_numbers = ("span", "listed", "active", "counts", "windows")
-    return tuple(
+    work = [
         kind(
             **{
                 name: next(arrays).view(np.int64) if name in whole_numbers else next(arrays)
@@ -106,7 +121,8 @@ def _new_sweep_work(*sizes: int) -> Any:
             }
         )
         for kind, own in shapes.items()
-    )
+    ]
+    return (*work, None)[:4]
 
 
 def knot_work(n_rows: int) -> KnotWork:
@@ -122,7 +138,9 @@ def sweep_output(layout: Layout, n_rows: int, n_cells: int) -> Output:
         covariances=np.empty((n_cells, n_classes, size, size)),
         extent=np.full((3, n_classes, size), -np.inf),
         gradient=np.zeros(layout.n_tracked),
-        curvature=np.zeros(layout.n_curvature),
+        curvature=np.zeros(layout.parameters.tracked_tiles.n_entries),
+        densities=_NO_DENSITIES,
+        nodes=_NO_NODES,
     )
 
 

@@ -1,9 +1,9 @@
-"""The five estimators: each turns its options into a model."""
+"""The estimators: each turns its options into a specification."""
 
 from latentscore.estimators.loading import load
 from latentscore.estimators.mixed import MixedPCM
 from latentscore.estimators.mnlfa import MNLFA
 from latentscore.estimators.multidim import MultidimPCM
-from latentscore.estimators.plain import PartialCredit, TwoPL
+from latentscore.estimators.plain import GradedResponse, PartialCredit, TwoPL
 
-__all__ = ["MNLFA", "MixedPCM", "MultidimPCM", "PartialCredit", "TwoPL", "load"]
+__all__ = ["MNLFA", "GradedResponse", "MixedPCM", "MultidimPCM", "PartialCredit", "TwoPL", "load"]

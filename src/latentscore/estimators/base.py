@@ -1,36 +1,33 @@
-"""Fitting and scoring in scikit-learn's style, for all five estimators."""
+"""Fitting and scoring in scikit-learn's style, for all estimators."""
 
-from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, Self
 
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from latentscore.data import Schema
 from latentscore.engine.backends.datasets import UserData
 from latentscore.estimators.options import Options
 from latentscore.estimators.results import Results
-from latentscore.fit.calibrate import Fit, Job, ascend, calibrate
-from latentscore.inference.scale import ScaleRule
+from latentscore.exceptions import InputError
+from latentscore.fit.calibrate import calibrate
 from latentscore.io import banks
 from latentscore.io.saving import options_to_plain
-from latentscore.model import Model
 from latentscore.score import estimates
 
 
-class Estimator(Results, Options, TransformerMixin, BaseEstimator, ABC):
-    """A subclass states its model in `_specify`, and may fit it in its own way in `_optimise`."""
+def in_second_place(y: Any, covariates: Any) -> Any:
+    """The covariates of a call. A pipeline passes its target in second place, which is not them."""
+    if not (isinstance(y, Mapping) or getattr(y, "ndim", 0) == 2 or hasattr(y, "columns")):
+        return covariates
+    if covariates is not None:
+        raise InputError("The covariates were given twice, in second place and by name.")
+    return y
 
-    @abstractmethod
-    def _specify(self, schema: Schema) -> Model:
-        """The model that the options state, for these items and design columns."""
 
-    def _scale_rule(self) -> ScaleRule:
-        return "residual"
-
-    def _optimise(self, job: Job) -> Fit:
-        return ascend(job)
+class Estimator(Results, Options, TransformerMixin, BaseEstimator):
+    """A subclass only turns its options into a specification, in `_spec`."""
 
     @classmethod
     def _options_for(cls, bank: banks.Bank, stated: dict[str, Any]) -> dict[str, Any]:
@@ -51,7 +48,8 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator, ABC):
         Parameters
         ----------
         X : DataFrame (pandas, polars or dask) or array of shape (n_people, n_items)
-        y : ignored
+        y : optional
+            A table here is the covariates. Anything else is ignored.
         covariates : DataFrame, optional
             Where a formula's names are looked up first, before `X`.
         sample_weight : array of shape (n_people,) or column name, optional
@@ -65,10 +63,16 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator, ABC):
         >>> TwoPL().fit(simulate.pooled_studies(random_state=0).X).converged_
         True
         """
-        return self._fit(UserData(X, covariates, sample_weight, cluster))
+        return self._fit(UserData(X, in_second_place(y, covariates), sample_weight, cluster))
 
     def _fit(self, data: UserData) -> Self:
-        self.calibration_ = calibrate(self, data)
+        spec, controls, options = (
+            self._spec(),
+            self._controls(),
+            options_to_plain(self.get_params(False)),
+        )
+        self.calibration_ = calibrate(spec, data, controls)
+        self.calibration_.options = options
         return self
 
     def score(
@@ -86,7 +90,8 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator, ABC):
         ----------
         X : DataFrame or array, optional
             The answers. By default, those that were fitted.
-        y : ignored
+        y : optional
+            As in `fit`.
         covariates : DataFrame, optional
         method : {"eap", "map", "wle", "ml"}, default="eap"
         impact : bool, default=True
@@ -99,7 +104,9 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator, ABC):
         >>> TwoPL().fit(X[:400]).score(X[400:], method="wle").shape
         (100, 2)
         """
-        return estimates.estimate(self, X, covariates, method, impact, "average")
+        return estimates.estimate(
+            self, X, in_second_place(y, covariates), method, impact, "average"
+        )
 
     def transform(self, X: Any, *, covariates: Any = None) -> Any:
         """EAP scores alone, as an array of shape (n_people, n_dimensions); see `set_output`.
@@ -181,9 +188,10 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator, ABC):
         implied = {"reverse": bank.reversed_items() or None} | cls._options_for(bank, options)
         estimator = cls(**(implied | options))
         estimator.calibration_ = banks.calibration_from(
-            estimator, bank, levels, prior_mean, prior_variance
+            estimator._spec(), bank, levels, prior_mean, prior_variance
         )
         estimator.calibration_.options = options_to_plain(estimator.get_params(False))
+        estimator.calibration_.n_jobs = estimator._controls().n_jobs
         return estimator
 
     def __sklearn_clone__(self) -> Self:

@@ -3,11 +3,15 @@
 import os
 from typing import Any
 
+from latentscore.data.records import require
 from latentscore.estimators.mixed import MixedPCM
 from latentscore.estimators.mnlfa import MNLFA
 from latentscore.estimators.multidim import MultidimPCM
-from latentscore.estimators.plain import PartialCredit, TwoPL
+from latentscore.estimators.plain import GradedResponse, PartialCredit, TwoPL
 from latentscore.io.saving import read_model
+from latentscore.results.calibration import Calibration
+
+_CLASSES = (GradedResponse, MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -37,5 +41,15 @@ def load(path: str | os.PathLike[str]) -> Any:
     ...     load(f"{folder}/model.json").score(X).shape
     (500, 2)
     """
-    classes = (MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL)
-    return read_model(path, {each.__name__: each for each in classes})
+    return read_model(path, _estimator)
+
+
+def _estimator(name: str, options: dict[str, Any], calibration: Calibration) -> Any:
+    classes = {each.__name__: each for each in _CLASSES}
+    require(name in classes, "estimator", name)
+    for option in options:  # those that a later release adds keep their defaults
+        require(option in classes[name]().get_params(deep=False), f"option of {name}", option)
+    estimator = classes[name](**options)
+    estimator._spec().reading()
+    calibration.n_jobs, estimator.calibration_ = estimator._controls().n_jobs, calibration
+    return estimator

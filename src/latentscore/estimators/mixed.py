@@ -1,24 +1,15 @@
 """Response styles as latent classes."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from latentscore.data import Schema
-from latentscore.data.checks import check_choice, check_count, check_flag
-from latentscore.data.limits import MAX_CLASSES, MAX_STARTS, check_limit
-from latentscore.estimators.base import Estimator
-from latentscore.estimators.checks import formulas_of
-from latentscore.estimators.items import typed_item
+from latentscore.data.checks import check_choice, check_count
+from latentscore.estimators.base import Estimator, in_second_place
 from latentscore.estimators.options import options
-from latentscore.fit.calibrate import Fit, Job
-from latentscore.fit.classes import fit_classes
-from latentscore.inference.scale import ScaleRule
 from latentscore.io.banks import Bank
-from latentscore.model import Kind, Model, Row, Status
-from latentscore.model.building import baseline_rows, build, impact_rows
+from latentscore.model.spec import ModelSpec
 from latentscore.score import estimates
 
 
@@ -63,37 +54,10 @@ class MixedPCM(Estimator):
     equal_locations: bool = False
     membership: str | None = None
 
-    def _reading(self) -> dict[str, Any]:
+    def _spec(self) -> ModelSpec:
         check_count("n_classes", self.n_classes)
-        check_count("n_init", self.n_init)
         check_choice("link", self.link, ("midpoint", "location", "mean"))
-        check_flag("equal_locations", self.equal_locations)
-        check_limit("classes", self.n_classes, MAX_CLASSES, "Lower n_classes.")
-        check_limit("starts", self.n_init, MAX_STARTS, "Lower n_init.")
-        return {"formulas": formulas_of("membership", self.membership)}
-
-    def _scale_rule(self) -> ScaleRule:
-        return self.link  # type: ignore[return-value]
-
-    def _specify(self, schema: Schema) -> Model:
-        items = [typed_item(coding, "pcm") for coding in schema.items]
-        rows = baseline_rows(items, 1, self.n_classes) | {Row(Kind.MEMBERSHIP): Status.FIXED}
-        for c in range(1, self.n_classes):
-            rows |= impact_rows(Kind.MEMBERSHIP, 1, schema.design.columns(self.membership), c)
-            if self.equal_locations:
-                # An item's last intercept is minus the sum of its thresholds.
-                for j, item in enumerate(items):
-                    rows[Row(Kind.INTERCEPT, j, len(item.form.shift) - 1, 0, c)] = Status.TIED
-                rows[Row(Kind.MEAN, latent_class=c)] = (
-                    Status.TIED if self.link == "mean" else Status.FREE
-                )
-        return build(items, ["theta"], rows, self.n_classes)
-
-    def _optimise(self, job: Job) -> Fit:
-        def with_classes(n_classes: int) -> Model:
-            return replace(self, n_classes=n_classes)._specify(job.schema)
-
-        return fit_classes(job, with_classes, self.n_init, self.random_state, self.fixed is None)
+        return self._spec_with(item_type="pcm", scale=self.link)
 
     @classmethod
     def _options_for(cls, bank: Bank, stated: dict[str, Any]) -> dict[str, Any]:
@@ -125,7 +89,7 @@ class MixedPCM(Estimator):
         >>> MixedPCM().fit(X).score(combine="modal")["class"].nunique()
         2
         """
-        return estimates.estimate(self, X, covariates, method, impact, combine)
+        return estimates.estimate(self, X, in_second_place(y, covariates), method, impact, combine)
 
     @property
     def class_shares_(self) -> np.ndarray:

@@ -5,29 +5,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from latentscore.data import Schema
 from latentscore.data.checks import check_choice
 from latentscore.engine.backends.datasets import UserData
 from latentscore.estimators.base import Estimator
-from latentscore.estimators.checks import check_groups, formulas_of
-from latentscore.estimators.dif import DifOptions
-from latentscore.estimators.items import (
-    answer_kinds,
-    check_dimensions,
-    memberships,
-    typed_items,
-)
 from latentscore.estimators.options import options
 from latentscore.exceptions import InputError
-from latentscore.fit.calibrate import Fit, Job
-from latentscore.inference.scale import ScaleRule
 from latentscore.io.banks import Bank
-from latentscore.model import Kind, Model
-from latentscore.model.building import (
-    baseline_rows,
-    build,
-    impact_rows,
-)
+from latentscore.model.spec import ModelSpec
 from latentscore.results import tables
 from latentscore.score import estimates
 
@@ -46,6 +30,12 @@ class MNLFA(Estimator):
         "binary", "graded", "gpcm", "pcm", "normal" or "count". "auto" picks binary or graded.
     factors : mapping from name to items, optional
         By default one factor, ``theta``.
+    styles : list or mapping, optional
+        Response styles, as in `MultidimPCM`. Each has loadings of 1 and a free variance, and
+        covariates move it as they move a factor. ``item_type="auto"`` then means "gpcm".
+    equal : list of lists of items, optional
+        Items that share their parameters and their DIF, such as one question at three waves. The
+        first factor that they link sets the scale, and the others get means and variances on it.
     mean, variance : str or None, default="."
         Formulas for each factor's mean and log variance.
     correlation : str, optional
@@ -81,9 +71,12 @@ class MNLFA(Estimator):
 
     item_type: Any = "auto"
     factors: Any = None
+    styles: Any = None
+    equal: Any = None
     mean: str | None = "."
     variance: str | None = "."
     correlation: str | None = None
+    distribution: str = "normal"
     dif: Any = "auto"
     loading_dif: Any = "same"
     dif_candidates: str | None = "."
@@ -146,43 +139,17 @@ class MNLFA(Estimator):
             )
         return super().fit_transform(X, covariates=covariates, **fit_options)
 
-    @property
-    def _dif(self) -> DifOptions:
-        return DifOptions(*(getattr(self, name) for name in DifOptions._fields))
-
-    def _reading(self) -> dict[str, Any]:
+    def _spec(self) -> ModelSpec:
         check_choice("scale", self.scale, ("marginal", "reference"))
-        check_groups("factors", self.factors)
-        formulas = formulas_of("mean", self.mean) + formulas_of("variance", self.variance)
-        correlation = formulas_of("correlation", self.correlation)
-        if correlation and len(self.factors or ()) < 2:
-            raise InputError("correlation needs at least two factors.")
-        formulas += correlation + self._dif.formulas()
-        return {"formulas": formulas, "item_kinds": answer_kinds(self.item_type)}
-
-    def _scale_rule(self) -> ScaleRule:
-        return self.scale  # type: ignore[return-value]
-
-    def _specify(self, schema: Schema) -> Model:
-        names, factors_of_item = memberships("factors", self.factors, schema)
-        check_dimensions("factors", names, factors_of_item, schema)
-        items = typed_items(self.item_type, factors_of_item, schema)
-        columns, size = schema.design.columns, len(names)
-        rows = baseline_rows(items, size) | self._dif.stated_rows(items, schema)
-        rows |= impact_rows(Kind.MEAN, size, columns(self.mean))
-        rows |= impact_rows(Kind.LOG_VARIANCE, size, columns(self.variance))
-        rows |= impact_rows(Kind.CORRELATION, size * (size - 1) // 2, columns(self.correlation))
-        return build(items, names, rows)
-
-    def _optimise(self, job: Job) -> Fit:
-        return self._dif.fit(job)
+        return self._spec_with(traits=self.factors, traits_option="factors")
 
     @classmethod
     def _options_for(cls, bank: Bank, stated: dict[str, Any]) -> dict[str, Any]:
-        factors = bank.items_by_dimension()
+        factors, styles = bank.traits_and_styles(stated.get("styles"))
         return {
             "item_type": bank.item_types() or "auto",
             "factors": None if set(factors) <= {"theta"} else factors,
+            "styles": styles or None,
         }
 
     @property

@@ -1,9 +1,8 @@
 """The options that all estimators have, with their documentation and their checks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
-from latentscore.data import ReadOptions
 from latentscore.data.checks import (
     check_choice,
     check_count,
@@ -12,12 +11,14 @@ from latentscore.data.checks import (
     is_whole,
 )
 from latentscore.data.messages import shown
-from latentscore.estimators.checks import check_names
 from latentscore.exceptions import InputError
+from latentscore.fit.job import Controls
+from latentscore.model.spec import ModelSpec
 
 options = dataclass(kw_only=True, repr=False, eq=False)
 """Makes a class's annotated attributes the keyword-only options that scikit-learn expects."""
 
+_SPEC_FIELDS = {field.name for field in fields(ModelSpec)}
 _SHARED_DOCS = """items : list of column names, optional
         The columns of `X` that are items. By default, all that no formula names.
     categories : list, or mapping from item to list, optional
@@ -34,6 +35,10 @@ _SHARED_DOCS = """items : list of column names, optional
     fixed : DataFrame or fitted estimator, optional
         Parameters to hold at known values, in a form that `from_parameters` takes. They put the
         fit on the scale from which they come. If they are all there, `fit` only evaluates them.
+    prior : "auto", None or mapping, default="auto"
+        "auto" is plain maximum likelihood wherever the data determine a parameter, and keeps the
+        others sensible. None is no prior. A mapping from "loading", "log_loading" or "intercept"
+        to (mean, SD) states normal priors, and no others apply.
     max_iter : int, default=1000
         The most iterations of one fit.
     tol : float, default=1e-8
@@ -46,8 +51,10 @@ _SHARED_DOCS = """items : list of column names, optional
 
     Attributes
     ----------
+    latent_cov_ : DataFrame
+        The dimensions' covariance over the fitted sample.
     loglik_ : float
-        The marginal log-likelihood, with the weights as given.
+        The marginal log-likelihood, with the weights as given and without any prior.
     loglik_error_ : float
         An estimate of its integration error.
     n_params_, n_iter_ : int
@@ -66,6 +73,7 @@ class Options:
     missing_covariates: str = "error"
     weight_type: str = "sampling"
     fixed: Any = None
+    prior: Any = "auto"
     max_iter: int = 1000
     tol: float = 1e-8
     n_jobs: int | None = None
@@ -75,12 +83,16 @@ class Options:
         super().__init_subclass__(**keywords)
         cls.__doc__ = cls.__doc__ and cls.__doc__.replace("{shared}", _SHARED_DOCS)
 
-    def _reading(self) -> dict[str, Any]:
-        """Check the subclass's own options, and give what `ReadOptions` needs of them."""
-        return {}
+    def _spec(self) -> ModelSpec:
+        """The model that the options state. This checks all that needs no data."""
+        return self._spec_with()
 
-    def _check_options(self) -> ReadOptions:
-        """Check all that needs no data, and say how to read the data."""
+    def _spec_with(self, **preset: Any) -> ModelSpec:
+        """The options that are fields of a specification, and those that the estimator sets."""
+        own = {name: value for name, value in vars(self).items() if name in _SPEC_FIELDS}
+        return ModelSpec(**own | preset)
+
+    def _controls(self) -> Controls:
         check_choice("weight_type", self.weight_type, ("sampling", "frequency"))
         check_count("max_iter", self.max_iter)
         if not is_number(self.tol) or self.tol <= 0:
@@ -90,7 +102,5 @@ class Options:
                 f"n_jobs must be a number of threads, -1 or None, not {shown(self.n_jobs)}."
             )
         check_random_state(self.random_state)
-        check_names("items", self.items)
-        check_names("reverse", self.reverse)
-        shared = ("items", "categories", "missing_values", "reverse", "missing_covariates")
-        return ReadOptions(**{name: getattr(self, name) for name in shared}, **self._reading())
+        label = f"Fitting {type(self).__name__}"
+        return Controls(label, *(getattr(self, name) for name in Controls._fields[1:]))

@@ -1,11 +1,8 @@
-"""The two classic one-dimensional models."""
+"""The classic one-dimensional models."""
 
-from latentscore.data import Schema
 from latentscore.estimators.base import Estimator
-from latentscore.estimators.items import typed_item
 from latentscore.estimators.options import options
-from latentscore.model import Model
-from latentscore.model.building import baseline_rows, build
+from latentscore.model.spec import ModelSpec
 
 
 @options
@@ -26,8 +23,8 @@ class TwoPL(Estimator):
     (24, ['theta', 'theta_se'])
     """
 
-    def _specify(self, schema: Schema) -> Model:
-        return _one_trait(schema, "binary")
+    def _spec(self) -> ModelSpec:
+        return self._spec_with(item_type="binary")
 
 
 @options
@@ -48,10 +45,27 @@ class PartialCredit(Estimator):
     (10, 3)
     """
 
-    def _specify(self, schema: Schema) -> Model:
-        return _one_trait(schema, "pcm")
+    def _spec(self) -> ModelSpec:
+        return self._spec_with(item_type="pcm")
 
 
-def _one_trait(schema: Schema, item_type: str) -> Model:
-    items = [typed_item(coding, item_type) for coding in schema.items]
-    return build(items, ["theta"], baseline_rows(items, 1))
+@options
+class GradedResponse(Estimator):
+    """Samejima's graded response model for ordered categories.
+
+    logit P(answer ≥ k) = intercept_k + loading · θ, with θ ~ N(0, 1).
+
+    Parameters
+    ----------
+    {shared}
+
+    Examples
+    --------
+    >>> from latentscore import GradedResponse, simulate
+    >>> X = simulate.response_styles(500, 10, "none", random_state=0).X
+    >>> GradedResponse().fit(X).n_params_
+    40
+    """
+
+    def _spec(self) -> ModelSpec:
+        return self._spec_with(item_type="graded")

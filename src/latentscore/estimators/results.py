@@ -121,6 +121,11 @@ class Results:
     n_iter_ = property(lambda self: self._statistics.n_iter)
 
     @property
+    def latent_cov_(self) -> pd.DataFrame:
+        names = list(self._calibration.model.dimensions)
+        return pd.DataFrame(self._calibration.population.pooled()[1], names, names)
+
+    @property
     def n_features_in_(self) -> int:
         schema = self._calibration.schema
         return len(schema.x_columns or schema.items)

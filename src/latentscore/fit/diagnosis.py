@@ -20,7 +20,8 @@ from latentscore.results.naming import describe
 _ROWS_FOR_CORRELATIONS = 3000
 
 
-def diagnose(calibration: Calibration, solution: Solution, runner: Runner) -> None:
+def diagnose(calibration: Calibration, solution: Solution) -> None:
+    runner = solution.problem.runner
     if not solution.converged:
         warn(
             f"The fit did not converge in {solution.n_iter} iterations, so its estimates may be "
@@ -59,7 +60,7 @@ def _runaway_groups(calibration: Calibration, runner: Runner) -> np.ndarray:
         return numbers
     average = totals.design_mean[None]
     spread = np.sqrt(np.diagonal(model.latent_covariance(average)[0]))[table.position[numbers]]
-    unit = spread / (totals.contrasts() * np.sqrt(totals.unexplained()))[table.column[numbers]]
+    unit = spread / (totals.contrasts * np.sqrt(totals.unexplained))[table.column[numbers]]
     is_large = np.abs(model.values[numbers]) > 3 * unit
     try:
         variances = np.diagonal(calibration.uncertainty().covariance) if is_large.any() else None
@@ -107,7 +108,7 @@ def _warn_of_opposed_items(calibration: Calibration, runner: Runner) -> None:
     for index, item in enumerate(model.items):
         trait = item.dimensions[0]
         is_fixed = table.status[table.number[Row(Kind.LOADING, index, trait)]] == int(Status.FIXED)
-        is_trait = item.weights is None or item.weights[0] == tuple(range(len(item.used)))
+        is_trait = trait in item.traits
         if is_fixed and is_trait and item.used and model.value(Row(Kind.LOADING, index, trait)) > 0:
             by_trait.setdefault(trait, []).append(index)
     if not by_trait:

@@ -4,26 +4,22 @@ import math
 
 import numpy as np
 
-from latentscore.engine.kernels.arrays import BLOCK
-from latentscore.engine.kernels.steps import factor_blocks, quasi_newton_direction
+from latentscore.engine.kernels.steps import factor_tiles, quasi_newton_direction
 from latentscore.fit.problem import Problem
+from latentscore.model.constraints import Tiles
 
-STIFFNESS = 20.0
-"""Of the penalty beyond a bound."""
-_MEMORY = 30
-_LIFE_OF_INFORMATION = 8  # steps
+_MEMORY = 30  # steps
+_LIFE_OF_INFORMATION = 8
+_DAMPING = 0.25  # a step without curvature is one over this, in usual sizes
+_LEAST_CURVATURE, _LEAST_INFORMATION = 1e-9, 1e-3
 
 
 class Directions:
     def __init__(self, problem: Problem) -> None:
-        self._problem, layout, unit = problem, problem.layout, problem.bounds.unit
-        self._steps, self._changes = np.zeros((2, _MEMORY, layout.n_tracked))
-        self._factors, self._scratch = np.zeros(layout.n_curvature), np.zeros(_MEMORY)
-        self._damping, self._least, self._stiffness = (
-            0.25 / unit,
-            1e-9 / unit**2,
-            STIFFNESS / unit**2,
-        )
+        self._problem, self._tiles, usual = problem, problem.parameters.tiles, problem.sizes.usual
+        self._steps, self._changes = np.zeros((2, _MEMORY, len(usual)))
+        self._factors, self._scratch = np.zeros(self._tiles.n_entries), np.zeros(_MEMORY)
+        self._damping, self._least = _DAMPING / usual, _LEAST_CURVATURE / usual**2
         self._newton: tuple[np.ndarray, ...] | None = None
         self._n_pairs = 0
 
@@ -37,9 +33,9 @@ class Directions:
         half = information / 2
         half[held] = half[:, held] = 0.0
         half[held, held] = 1.0
-        block, factors = np.array([(0, size, 0)], BLOCK), np.zeros(size * size)
-        factor_blocks(block, half.ravel(), 1e6 * self._least, factors)
-        self._newton, self._n_pairs = (block, factors, held[:0], np.zeros((0, size))), 0
+        tile, factors = Tiles(np.array([size])).records, np.zeros(size * size)
+        factor_tiles(tile, half.ravel(), _LEAST_INFORMATION / self._problem.sizes.usual**2, factors)
+        self._newton, self._n_pairs = (tile, factors, held[:0], np.zeros((0, size))), 0
 
     def remember(self, step: np.ndarray, change: np.ndarray) -> None:
         """Learn from a step and the fall in the gradient along it."""
@@ -53,18 +49,17 @@ class Directions:
     def forget(self) -> None:
         self._newton, self._n_pairs = None, 0
 
-    def at(
-        self, values: np.ndarray, gradient: np.ndarray, curvature: np.ndarray, is_beyond: np.ndarray
-    ) -> np.ndarray:
-        problem, layout = self._problem, self._problem.layout
+    def at(self, values: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        problem, tiles = self._problem, self._tiles.records
         # Damping by the gradient keeps steps short where curvature is scarce, and fades with it.
-        ridge = self._damping * np.abs(gradient) + np.where(is_beyond, self._stiffness, self._least)
-        factor_blocks(layout.routes.blocks, curvature, ridge, self._factors)
+        factor_tiles(
+            tiles, curvature, self._damping * np.abs(gradient) + self._least, self._factors
+        )
         around = self._newton or (
-            layout.routes.blocks,
+            tiles,
             self._factors,
             problem.held,
-            problem.rescaling.tangents(values).take(layout.tracked_rows, axis=1),
+            problem.rescaling.tangents(values).take(problem.parameters.free_rows, axis=1),
         )
         direction = gradient.copy()
         memory = (self._steps, self._changes, self._n_pairs, self._scratch)
@@ -72,5 +67,5 @@ class Directions:
         return direction
 
     def is_flat(self) -> np.ndarray:
-        """Parameters without curvature, given the earlier ones of their block."""
-        return self._problem.layout.diagonal(self._factors) ** 2 < self._problem.bounds.flat
+        """Parameters without curvature, given the earlier ones of their tile."""
+        return self._factors[self._tiles.diagonal] ** 2 < self._problem.sizes.flat

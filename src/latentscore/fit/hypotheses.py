@@ -11,9 +11,9 @@ from latentscore.data import Design, Term
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Rule
 from latentscore.fit.identification import Overlap
-from latentscore.fit.optimiser import Ascent, Settings, Solution
-from latentscore.fit.problem import Problem
-from latentscore.fit.search import candidate_effects
+from latentscore.fit.optimiser import Ascent, Solution
+from latentscore.fit.problem import Problem, Settings
+from latentscore.fit.search.candidates import candidate_effects
 from latentscore.inference.covariance import curvature_at, invert
 from latentscore.model import Kind, Model, Row, Status
 from latentscore.results.calibration import Calibration
@@ -58,8 +58,9 @@ class DifTester:
 
     def __init__(self, calibration: Calibration, settings: Settings) -> None:
         training = calibration.fitted_people("Fit it to the data to test for DIF.")
-        self._fitted = _Fit(calibration.model, training.rule, training.at_edge)
-        self._model, self._design = calibration.model, calibration.schema.design
+        optimum = training.optimum
+        self._fitted = _Fit(optimum.model, optimum.rule, optimum.at_edge)
+        self._model, self._design = optimum.model, calibration.schema.design
         self._runner, self._robust = calibration.runner(), calibration.is_robust
         self._clustered, self._settings = training.dataset.clustered, settings
         self._overlap = Overlap(self._runner, len(self._model.items))
@@ -76,10 +77,13 @@ class DifTester:
         table, found = self._model.table, []
         factors = [frozenset(node.text for node, _ in recipe) for recipe in self._design.recipes]
         every_term = all_terms(self._design)
-        for item in items:
+        for item in dict.fromkeys(table.leaders.get(j, j) for j in items):
             own = [(table.rows[k], table.status[k]) for k in table.of_item(item)]
             present = [row for row, status in own if row.column and status == Status.FREE]
-            is_rigid = any(row.kind == Kind.LOADING and s == Status.FIXED for row, s in own)
+            traits = self._model.items[item].traits
+            is_rigid = any(
+                table.status_of(Row(Kind.LOADING, item, d)) == Status.FIXED for d in traits
+            )
             on_loadings = kind != "intercept" and not is_rigid
             for term in terms:
                 target = factors[term.columns[0]]
@@ -142,11 +146,10 @@ class DifTester:
         return Outcome("not identified", np.nan)
 
     def _larger(self, hypothesis: Hypothesis) -> Model:
-        return _freed(self._model, hypothesis.tested + hypothesis.needed)
+        return self._model.with_free(hypothesis.tested + hypothesis.needed)
 
     def _smaller(self, hypothesis: Hypothesis) -> Model:
-        larger = self._larger(hypothesis)
-        return larger.with_table(larger.table.changed(without=hypothesis.tested))
+        return self._larger(hypothesis).without(hypothesis.tested)
 
     def _refit(self, model: Model) -> Solution:
         return self._as_fitted if model.table.rows == self._model.table.rows else self._climb(model)
@@ -157,13 +160,12 @@ class DifTester:
         return self._climb(self._model)
 
     def _climb(self, model: Model) -> Solution:
-        problem = Problem(model, self._runner)
-        rule = problem.rule_like(self._fitted.rule)
-        return Ascent(problem, model, self._settings, rule).run(_TOLERANCE)
+        problem = Problem(model, self._runner, self._settings)
+        return Ascent(problem, model, self._fitted.rule).run(_TOLERANCE)
 
     def _expand(self, fit: _Fit, hypotheses: Sequence[Hypothesis]) -> "_Expansion":
         rows = list(dict.fromkeys(row for h in hypotheses for row in h.tested + h.needed))
-        full = _freed(fit.model, rows)
+        full = fit.model.with_free(rows)
         layout, table = Layout(full), full.table
         curvature = curvature_at(full, layout, fit.rule, self._runner, self._robust)
         is_estimated = np.zeros(len(table), bool)
@@ -171,13 +173,13 @@ class DifTester:
             fit.model.table.status == Status.FREE
         )
         inverse, undetermined = invert(
-            curvature._replace(score_covariance=None), is_estimated[layout.tracked_rows]
+            curvature._replace(score_covariance=None), is_estimated[layout.parameters.free_rows]
         )
         numbers = np.array([table.number[row] for row in rows])
-        tracked = layout.tracked_of_row[numbers]
+        free = layout.parameters.free_of_row[numbers]
         is_new = np.array([row not in fit.model.table.number for row in rows])
-        new = tracked[is_new]
-        directions = inverse[:, tracked]
+        new = free[is_new]
+        directions = inverse[:, free]
         directions[:, is_new] = -inverse @ curvature.information[:, new]
         directions[new, np.flatnonzero(is_new)] = 1.0
         spread = curvature.score_covariance
@@ -185,12 +187,12 @@ class DifTester:
         return _Expansion(
             {row: place for place, row in enumerate(rows)},
             is_new,
-            ~is_new & (undetermined[tracked] | ~is_estimated[numbers]),
+            ~is_new & (undetermined[free] | ~is_estimated[numbers]),
             full.values[numbers] + curvature.gradient @ directions,
             assumed,
             assumed if spread is None else directions.T @ spread @ directions,
-            directions[tracked],
-            np.abs(np.diagonal(curvature.information))[tracked],
+            directions[free],
+            np.abs(np.diagonal(curvature.information))[free],
         )
 
 
@@ -242,7 +244,3 @@ class _Expansion(NamedTuple):
 
     def _places(self, hypothesis: Hypothesis) -> np.ndarray:
         return np.array([self.place[row] for row in hypothesis.tested + hypothesis.needed])
-
-
-def _freed(model: Model, rows: Iterable[Row]) -> Model:
-    return model.with_table(model.table.changed(dict.fromkeys(rows, Status.FREE)))

@@ -1,6 +1,5 @@
-"""Checks, before any fitting, that the data can tell the parameters apart."""
+"""Checks, before any fitting, that these people's answers can tell the effects apart."""
 
-import math
 from collections.abc import Iterable
 from functools import cache
 from itertools import compress
@@ -13,64 +12,18 @@ from latentscore.data.messages import listed, shown
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
 from latentscore.exceptions import DataWarning, NotIdentifiedError, warn
+from latentscore.fit.rank import NEGLIGIBLE, in_null_space
 from latentscore.model import Kind, Model, Row, Status
 
-_NEGLIGIBLE = 1e-11  # share of a column's variation
 
-
-def check_structure(model: Model) -> None:
-    """Refuse too few items, and dimensions that the items cannot separate."""
-    table, size = model.table, len(model.dimensions)
-    is_loading = (table.kind == int(Kind.LOADING)) & (table.column == 0) & (table.latent_class == 0)
-    has_free_unit = [
-        table.status[table.number[Row(Kind.LOG_VARIANCE, -1, d)]] == Status.SCALE
-        for d in range(size)
-    ]
-    is_anchored = bool(
-        ((table.kind == int(Kind.INTERCEPT)) & (table.status == int(Status.FIXED))).any()
-    )
-    for d, name in enumerate(model.dimensions):
-        n_items = np.count_nonzero(is_loading & (table.position == d))
-        needed = 1 if is_anchored else 3 if has_free_unit[d] and size == 1 else 2
-        if n_items < needed:
-            raise NotIdentifiedError(
-                f"{shown(name)} is not identified: it has too few items whose answers vary with it "
-                f"({n_items} feature(s), and this model needs {needed}). Add items."
-            )
-    if all(item.used for item in model.items) and not table.column.any():
-        n_patterns = math.prod(sum(item.used) for item in model.items[:64])
-        if table.n_free >= n_patterns:
-            raise NotIdentifiedError(
-                f"The model is not identified: it has {table.n_free} parameters, and too few items "
-                f"for them ({n_patterns} patterns of answers). Add items, or use fewer classes or "
-                "dimensions."
-            )
-    if size > 1 and not is_anchored:
-        _check_dimensions_differ(model, has_free_unit)
-
-
-def _check_dimensions_differ(model: Model, has_free_unit: list[bool]) -> None:
-    size = len(model.dimensions)
-    products = np.zeros((len(model.items), size, size))
-    for own, item in zip(products, model.items, strict=True):
-        own[np.ix_(item.dimensions, item.dimensions)] = item.form.scoring.T @ item.form.scoring
-    involved = _in_null_space(products.sum(axis=0), np.einsum("jdd->d", products))
-    if involved.any():
-        raise NotIdentifiedError(
-            f"The dimensions {listed(np.array(model.dimensions)[involved].tolist())} are not "
-            "identified: their weights are linearly dependent on these items and categories. Leave "
-            "one out, or add items that tell them apart (reversed ones, for acquiescence)."
-        )
-    for inner, outer in np.argwhere(~np.eye(size, dtype=bool)).tolist():
-        own = products[products[:, inner, inner] > 0]
-        squares = own[:, inner, inner] * own[:, outer, outer]
-        parallel = (squares > 0) & np.isclose(own[:, inner, outer] ** 2, squares)
-        if has_free_unit[inner] and parallel.all():
-            raise NotIdentifiedError(
-                f"{shown(model.dimensions[inner])} and {shown(model.dimensions[outer])} are not "
-                "identified: with free loadings, each needs an item that measures it and not the "
-                "other."
-            )
+def identified(
+    model: Model, schema: Schema, runner: Runner, overlap: "Overlap"
+) -> tuple[Model, dict[str, pd.DataFrame]]:
+    """The model without DIF that nobody's answers bear on, and a report of that; or a refusal."""
+    model, reports = _without_inestimable(model, schema, overlap)
+    _check_impact(model, schema, overlap)
+    _check_correlations(model, runner)
+    return model, reports
 
 
 class Overlap:
@@ -123,7 +76,7 @@ class Overlap:
                     self._products[k] if fixed else self._left(k, own)[1] for k, own, fixed in cases
                 )
                 products = np.asarray(left)[np.ix_(columns, columns)]
-                found += compress(impact, _in_null_space(products, self._variation[columns]))
+                found += compress(impact, in_null_space(products, self._variation[columns]))
         return found
 
     def _left_after(
@@ -132,7 +85,7 @@ class Overlap:
         """The independent ones of these columns, and cross products net of them and a constant."""
         left, kept = self._products[kind], []
         for column in (0, *columns):
-            if column == 0 or left[column, column] > _NEGLIGIBLE * self._everyone[column, column]:
+            if column == 0 or left[column, column] > NEGLIGIBLE * self._everyone[column, column]:
                 left = left - np.outer(left[column], left[column] / left[column, column])
                 kept.append(column)
         return tuple(kept[1:]), left
@@ -152,7 +105,7 @@ def _is_fixed(model: Model, item: int, kind: Kind) -> bool:
     return bool(table.status[table.number[Row(kind, item, position)]] == int(Status.FIXED))
 
 
-def without_inestimable(
+def _without_inestimable(
     model: Model, schema: Schema, overlap: Overlap
 ) -> tuple[Model, dict[str, pd.DataFrame]]:
     """Leave out DIF for groups that were never asked the item, and report it."""
@@ -160,7 +113,9 @@ def without_inestimable(
     is_free_dif = table.is_dif & (table.status == int(Status.FREE))
     for index in np.unique(table.item[is_free_dif]).tolist():
         rows = [table.rows[number] for number in table.of_item(index) if is_free_dif[number]]
-        estimable = overlap.estimable(index, sorted({row.column for row in rows}))
+        columns = sorted({row.column for row in rows})
+        equal = [index, *(j for j, leader in table.leaders.items() if leader == index)]
+        estimable = {column for j in equal for column in overlap.estimable(j, columns)}
         dropped += [row for row in rows if row.column not in estimable]
     if not dropped:
         return model, {}
@@ -173,10 +128,10 @@ def without_inestimable(
         DataWarning,
     )
     report = pd.DataFrame(effects, columns=["item", "term"])
-    return model.with_table(table.changed(without=dropped)), {"not_estimable": report}
+    return model.without(dropped), {"not_estimable": report}
 
 
-def check_impact(model: Model, schema: Schema, overlap: Overlap) -> None:
+def _check_impact(model: Model, schema: Schema, overlap: Overlap) -> None:
     if rows := overlap.unidentified_impact(model):
         first = rows[0]
         terms = [schema.design.names[r.column] for r in rows if r[:3] == first[:3]]
@@ -189,7 +144,7 @@ def check_impact(model: Model, schema: Schema, overlap: Overlap) -> None:
         )
 
 
-def check_correlations(model: Model, runner: Runner) -> None:
+def _check_correlations(model: Model, runner: Runner) -> None:
     """A correlation needs people who answered items on both of its dimensions."""
     if not model.pairs or not len(runner.totals.incomplete_items()):
         return
@@ -216,10 +171,3 @@ def _design_products(block: Block, items: np.ndarray) -> np.ndarray:
         weights = np.bincount(pattern, rows.weights * (rows.codes[:, item] >= 0))
         result.append((rows.patterns.T * weights) @ rows.patterns)
     return np.array(result)
-
-
-def _in_null_space(products: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Which variables take part in a linear dependence."""
-    scale = np.sqrt(np.maximum(sizes, 1e-300))
-    values, vectors = np.linalg.eigh(products / np.outer(scale, scale))
-    return (vectors[:, values < _NEGLIGIBLE] ** 2).sum(axis=1) > 1e-6

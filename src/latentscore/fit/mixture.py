@@ -7,33 +7,36 @@ import numpy as np
 import pandas as pd
 
 from latentscore.engine.backends.threads import ordered_map
-from latentscore.fit.optimiser import Ascent, Settings, Solution
+from latentscore.fit.job import Fit, Job
+from latentscore.fit.optimiser import Ascent, Solution
 from latentscore.fit.problem import Problem
 from latentscore.inference.scale import populations
-from latentscore.model import Kind, Model, Row, Status
+from latentscore.model import Kind, Model, Prior, Row, Status
+from latentscore.model.parameters import same_as
 
 _SCREENING_TOLERANCE = 0.003
 _FINALISTS_WITHIN = 1.0
 _SAME_OPTIMUM = 0.1
 _DEGENERACY_HANDICAP = 10.0  # a class with its variance at a bound must be clearly needed
-_VARIANCE_RATIOS = (0.01, 4.0)
+# A spare class could otherwise collect a few very consistent people, at a huge variance that throws
+# off the scale of everyone's scores.
+_VARIANCE_RATIOS, _BEYOND_THE_RATIOS = (0.01, 4.0), 0.22  # to one class's; an SD of the logarithm
 
 
 def fit_from_starts(
-    problem: Problem,
-    model: Model,
-    one_class: Model,
-    n_starts: int,
-    settings: Settings,
-    rng: np.random.Generator,
-) -> tuple[Solution, pd.DataFrame]:
+    job: Job, model: Model, one_class: Model, n_starts: int, rng: np.random.Generator
+) -> Fit:
     """The best solution, and a table of the starts. They spread out from the one-class fit."""
-    _bound_variances(problem, model, one_class)
+    low, high = np.log(_VARIANCE_RATIOS) + one_class.value(Row(Kind.LOG_VARIANCE))
+    variances = [Row(Kind.LOG_VARIANCE, latent_class=c) for c in range(model.n_classes)]
+    limit = (high + low) / 2, _BEYOND_THE_RATIOS, (high - low) / 2
+    model = replace(model, priors=(*model.priors, *(Prior(same_as(v), *limit) for v in variances)))
+    problem = Problem(model, job.runner, job.settings)
     kinds, starts = zip(*_starts(model, one_class, n_starts, rng), strict=True)
 
     def screen(start: Model) -> tuple[Ascent, Solution]:
-        ascent = Ascent(problem, start, settings)
-        return ascent, ascent.run(max(_SCREENING_TOLERANCE, settings.tolerance))
+        ascent = Ascent(problem, start)
+        return ascent, ascent.run(max(_SCREENING_TOLERANCE, job.settings.tolerance))
 
     ascents, screened = zip(*ordered_map(screen, starts, problem.runner.n_jobs), strict=True)
     logliks = np.nan_to_num([_merit(solution) for solution in screened], nan=-np.inf)
@@ -59,7 +62,7 @@ def fit_from_starts(
             "reached_best": np.abs(final - best.loglik) < _SAME_OPTIMUM,
         }
     )
-    return best, table
+    return Fit(job, best, {"starts": table})
 
 
 def _is_degenerate(solution: Solution) -> bool:
@@ -70,22 +73,10 @@ def _merit(solution: Solution) -> float:
     return solution.loglik - _DEGENERACY_HANDICAP * _is_degenerate(solution)
 
 
-def _bound_variances(problem: Problem, model: Model, one_class: Model) -> None:
-    """Keep each class's variance near the whole sample's.
-
-    A spare class can otherwise collect a few very consistent people, at a huge variance that
-    throws off the scale of everyone's scores.
-    """
-    is_variance = model.table.kind[problem.layout.tracked_rows] == Kind.LOG_VARIANCE
-    low, high = np.log(_VARIANCE_RATIOS) + one_class.value(Row(Kind.LOG_VARIANCE))
-    problem.bounds.centre[is_variance] = (high + low) / 2
-    problem.bounds.radius[is_variance] = (high - low) / 2
-
-
-def largest_class_first(solution: Solution, problem: Problem) -> Solution:
+def largest_class_first(solution: Solution) -> Solution:
     model, table = solution.model, solution.model.table
     order = np.argsort(
-        -populations([model], problem.runner)[0].shares.round(9), kind="stable"
+        -populations([model], solution.problem.runner)[0].shares.round(9), kind="stable"
     ).tolist()
     moved = [row._replace(latent_class=order[row.latent_class]) for row in table.rows]
     values = [
@@ -119,9 +110,7 @@ def _starts(
         values = pooled.copy()
         values[rows] += change
         values[variances] += log_variances
-        return model.with_values(
-            np.where(table.status == Status.FIXED, model.values, values[table.source])
-        )
+        return model.with_values(np.where(table.has(Status.FIXED), model.values, values))
 
     informed = [
         ("extreme style", start(1.2 * ladder * (score < top))),

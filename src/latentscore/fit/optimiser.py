@@ -9,29 +9,28 @@ from latentscore.engine.estep import adequate_sums, compare_rules, e_step
 from latentscore.engine.information import information
 from latentscore.engine.kernels.arrays import CURVATURE, GRADIENT, POSTERIOR
 from latentscore.engine.rules import Grid, Rule
-from latentscore.fit.directions import STIFFNESS, Directions
+from latentscore.fit.directions import Directions
 from latentscore.fit.problem import Problem
-from latentscore.fit.progress import Progress
 from latentscore.model import Model
+from latentscore.model.penalty import Pull
 
-_LONGEST_STEP = 3.0  # in each parameter's own unit
-_WILD_STEP = 30.0
-_NEAR = 0.004  # a gain, for each person, below which the likelihood is about quadratic
-_ENDLESS_TOLERANCE = 1e-5
-_ROUGH_TOLERANCE = 0.2
-_RANDOM_TOLERANCE = 1e-3
+# Steps, in each parameter's usual size.
+_LONGEST_STEP, _WILD_STEP = 3.0, 30.0
+_SUFFICIENT_RISE = 1e-4  # of the rise that the slope promises (Armijo's rule)
+_MOST_SHORTENINGS, _MOST_FAILED_SEARCHES = 12, 2
+_CURVATURE_EVERY = 8  # steps, after the first and the third, where it costs more than a gradient
+# Gains in the log-likelihood.
+_PEOPLE_FOR_THE_TOLERANCE = 2000
+_NEAR = 0.004  # for each person; below it the likelihood is about quadratic
+_TOO_NEAR = 0.1  # for better curvature to pay
+_ENDLESS_TOLERANCE, _ENDLESS_AFTER = 1e-5, 15
+_STUCK_TOLERANCE = 1e-3  # what may be left when no step rises
+_ROUGH_TOLERANCE, _RANDOM_TOLERANCE = 0.2, 1e-3
 # With random points, steps that stop making this much progress are only following their error.
 _RANDOM_PROGRESS, _PATIENCE = 0.05, 10
-_ACCEPTED_ERROR = 0.01  # in the log-likelihood
+_GRID_NOISE, _CENTRED_NOISE = 1e-6, 3e-4  # for each person, as a rule's nodes move
+_ACCEPTED_ERROR = 0.01
 _ACCEPTED_RANDOM_ERROR = 0.015  # for each person; chance errors add up as √N, and bias as N
-
-
-class Settings(NamedTuple):
-    """When to stop: at a predicted gain in log-likelihood (per 2,000 people, if there are more)."""
-
-    tolerance: float
-    max_iter: int
-    progress: Progress
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,10 @@ class Solution:
     model: Model
     rule: Rule
     loglik: float
+    problem: Problem
     converged: bool
     n_iter: int
-    at_edge: np.ndarray  # rows of the table at a bound, or where the likelihood has gone flat
+    at_edge: np.ndarray  # rows of the table at a limit, or where the likelihood has gone flat
     error: float = np.nan
     accurate: bool = True
 
@@ -55,7 +55,7 @@ class _Point(NamedTuple):
     objective: float
     gradient: np.ndarray
     curvature: np.ndarray
-    excess: np.ndarray
+    pull: Pull
     rule: Rule  # the one that gave these numbers
 
 
@@ -66,17 +66,16 @@ class Ascent:
         self,
         problem: Problem,
         start: Model,
-        settings: Settings,
         rule: Rule | None = None,
         known: np.ndarray | None = None,
     ) -> None:
         """A similar model may lend its `rule`, and its `known` information."""
-        self.problem, self._settings, self._start = problem, settings, start
-        self._rule, self._directions = rule or problem.first_rule, Directions(problem)
+        self.problem, self._start = problem, start
+        self._rule, self._directions = problem.rule_like(rule), Directions(problem)
         self._n_iter, self._wants_scores = 0, problem.scores_pay
-        self._point = self._evaluate(start.values[problem.layout.tracked_rows], CURVATURE)
+        self._point = self._evaluate(start.values[problem.parameters.free_rows], CURVATURE)
         if known is not None:
-            self._directions.use_information(known)
+            self._use_information(known)
 
     def run(self, tolerance: float) -> Solution:
         """Climb until the predicted gain falls below `tolerance`."""
@@ -84,17 +83,18 @@ class Ascent:
             self._climb(max(tolerance, _ROUGH_TOLERANCE))
             self._use(self._rule.finer())
         converged = self._climb(max(tolerance, _RANDOM_TOLERANCE * self._rule.is_random))
-        point, layout = self._point, self.problem.layout
-        at_edge = (point.excess != 0) | self._directions.is_flat()
-        if self.problem.rare_rows:
-            at_edge[self.problem.rare_rows.held_back(point.x)] = True
+        point = self._point
+        at_edge = point.pull.held_back() | self._directions.is_flat()
         at_edge[self.problem.held] = False
-        by_row = np.append(at_edge, False)[layout.tracked_of_row]
-        return Solution(point.model, self._rule, point.loglik, converged, self._n_iter, by_row)
+        by_row = self.problem.parameters.spread(at_edge * 1.0) != 0
+        return Solution(
+            point.model, self._rule, point.loglik, self.problem, converged, self._n_iter, by_row
+        )
 
     def finish(self) -> Solution:
         """Climb to the top, with finer rules until one confirms the log-likelihood."""
-        tolerance = self._settings.tolerance * max(1.0, self.problem.runner.n / 2000)
+        samples = max(1.0, self.problem.runner.n / _PEOPLE_FOR_THE_TOLERANCE)
+        tolerance = self.problem.settings.tolerance * samples
         while True:
             solution = self.run(tolerance)
             finer = solution.rule.finer()
@@ -134,7 +134,9 @@ class Ascent:
             gain = 0.5 * float(point.gradient @ direction)
             # An estimate on its way to infinity gains a little for ever.
             is_endless = (
-                self._n_iter > 15 and gain < _ENDLESS_TOLERANCE and self._directions.is_flat().any()
+                self._n_iter > _ENDLESS_AFTER
+                and gain < _ENDLESS_TOLERANCE
+                and self._directions.is_flat().any()
             )
             if gain >= 0 and (gain < tolerance or is_endless):
                 if point.rule is self._rule:
@@ -142,68 +144,81 @@ class Ascent:
                 self._use(self._rule)
                 self._rule = self._point.rule  # so that two grids cannot take turns for ever
                 continue
-            if self._n_iter >= self._settings.max_iter:
+            if self._n_iter >= self.problem.settings.max_iter:
                 return False
             self._n_iter += 1
             reached = self._search_line(point, direction, gain) if gain > 0 else None
             if reached is not None:
                 self._directions.remember(reached.x - point.x, point.gradient - reached.gradient)
                 self._point, n_failures = reached, 0
-            elif n_failures < 2:  # the memory, the curvature or the point's rule may be stale
+            elif (
+                n_failures < _MOST_FAILED_SEARCHES
+            ):  # the memory, the curvature or the point's rule may be stale
                 n_failures += 1
                 self._directions.forget()
                 self._use(self._rule)
             else:
-                return bool(gain < max(1e-3, 100 * tolerance))
+                return bool(gain < max(_STUCK_TOLERANCE, 100 * tolerance))
 
     def _direction(self, point: _Point) -> np.ndarray:
         problem, directions = self.problem, self._directions
-        arguments = (point.model.values, point.gradient, point.curvature, point.excess != 0)
+        curvature = point.curvature
+        if point.pull.is_active or point.model.priors:
+            curvature = curvature + point.pull.curvature(problem.parameters)
+        arguments = (point.model.values, point.gradient, curvature)
         direction = directions.at(*arguments)
-        if np.abs(direction / problem.bounds.unit).max(initial=0) > _WILD_STEP:
+        if np.abs(direction / problem.sizes.usual).max(initial=0) > _WILD_STEP:
             # A flat parameter has taken over the memory, and shortening would stall all others.
             directions.forget()
             direction = directions.at(*arguments)
-        is_near = self._wants_scores and 0.1 < point.gradient @ direction < _NEAR * problem.runner.n
-        if is_near and directions.needs_curvature and not point.excess.any():
+        is_near = (
+            self._wants_scores and _TOO_NEAR < point.gradient @ direction < _NEAR * problem.runner.n
+        )
+        if is_near and directions.needs_curvature and not point.pull.held_back().any():
             self._wants_scores = False
             sums = problem.runner.total(
                 information, point.model, problem.layout, self._rule, False, False
             )
-            directions.use_information(problem.runner.weight_factor * sums.matrix)
+            self._use_information(problem.runner.weight_factor * sums.matrix)
             direction = directions.at(*arguments)
         return direction
 
+    def _use_information(self, matrix: np.ndarray) -> None:
+        parameters = self.problem.parameters
+        bend = parameters.tiles.dense(self._point.pull.curvature(parameters))
+        self._directions.use_information(matrix + bend)
+
     def _search_line(self, point: _Point, direction: np.ndarray, gain: float) -> _Point | None:
         problem = self.problem
-        length = min(1.0, _LONGEST_STEP / np.abs(direction / problem.bounds.unit).max())
-        is_due = problem.is_cheap or self._n_iter in (1, 3) or self._n_iter % 8 == 0
+        length = min(1.0, _LONGEST_STEP / np.abs(direction / problem.sizes.usual).max())
+        is_due = problem.is_cheap or self._n_iter in (1, 3) or self._n_iter % _CURVATURE_EVERY == 0
         task = CURVATURE if is_due and self._directions.needs_curvature else GRADIENT
-        for _ in range(12):
+        for _ in range(_MOST_SHORTENINGS):
             trial = self._evaluate(point.x + length * direction, task)
             rise, slope = trial.objective - point.objective, 2 * gain * length
             # Near the top the integration error hides the rise, and the gradients are trusted.
-            noise = problem.runner.n * (1e-6 if isinstance(trial.rule, Grid) else 3e-4)
+            noise = problem.runner.n * (
+                _GRID_NOISE if isinstance(trial.rule, Grid) else _CENTRED_NOISE
+            )
             trapezoid = slope + length * (trial.gradient @ direction)
-            if rise > 1e-4 * slope or (rise > -noise and slope < 10 * noise and trapezoid > 0):
+            if rise > _SUFFICIENT_RISE * slope or (
+                rise > -noise and slope < 10 * noise and trapezoid > 0
+            ):
                 return trial
             length *= np.clip(0.5 * slope / (slope - rise), 0.1, 0.5) if np.isfinite(rise) else 0.3
         return None
 
     def _evaluate(self, x: np.ndarray, task: int) -> _Point:
-        problem, layout = self.problem, self.problem.layout
-        values = self._start.values.copy()
-        values[layout.moved_rows] = x[layout.tracked_of_row[layout.moved_rows]]
-        model, factor = self._start.with_values(values), problem.runner.weight_factor
-        sums, rule, self._rule = adequate_sums(problem.runner, model, layout, self._rule, task)
-        self._settings.progress.advance(sums.loglik)
-        excess = problem.bounds.excess(x)
-        gradient = factor * sums.gradient - STIFFNESS * excess / problem.bounds.unit
-        gradient[problem.held] = 0.0
+        problem, parameters = self.problem, self.problem.parameters
+        model = self._start.with_values(parameters.values(x, self._start.values))
+        runner, factor, pull = problem.runner, problem.runner.weight_factor, problem.penalty.at(x)
+        sums, rule, self._rule = adequate_sums(runner, model, problem.layout, self._rule, task)
+        problem.settings.progress.advance(sums.loglik)
         loglik = factor * sums.loglik
-        objective = loglik - 0.5 * STIFFNESS * float(excess @ excess)
-        curvature = factor * sums.curvature if task == CURVATURE else self._point.curvature
-        if problem.rare_rows:
-            fresh = curvature if task == CURVATURE else None
-            objective -= problem.rare_rows.penalise(x, gradient, fresh)
-        return _Point(x, model, loglik, objective, gradient, curvature, excess, rule)
+        gradient = factor * parameters.gather(sums.gradient) - pull.gradient
+        gradient[problem.held] = 0.0
+        if task == CURVATURE:
+            curvature = factor * parameters.gather_tiles(sums.curvature)
+        else:
+            curvature = self._point.curvature
+        return _Point(x, model, loglik, loglik - pull.value, gradient, curvature, pull, rule)

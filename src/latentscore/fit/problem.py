@@ -1,29 +1,52 @@
 """What stays the same while one parameter table is fitted to one sample."""
 
+from typing import NamedTuple
+
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Grid, Rule, first_rule
-from latentscore.fit.bounds import Bounds
-from latentscore.fit.rare_rows import RareRows
+from latentscore.fit.limits import Sizes, ranges, rare_row_limits
+from latentscore.fit.progress import Progress
 from latentscore.model import Model
+from latentscore.model.penalty import Penalty
 from latentscore.model.rescaling import Rescaling
+
+_MOST_PARAMETERS_FOR_SCORES = 400
+PEOPLE_FOR_A_PARAMETER = 20
+"""With fewer, the outer product of people's scores is too rough to step by."""
+
+
+class Settings(NamedTuple):
+    """When to stop: at a predicted gain in log-likelihood (per 2,000 people, if there are more)."""
+
+    tolerance: float
+    max_iter: int
+    progress: Progress
+    limits_rare_rows: bool = True
 
 
 class Problem:
-    def __init__(self, model: Model, runner: Runner) -> None:
-        self.runner, self.layout, self.rescaling = runner, Layout(model), Rescaling(model)
-        self.bounds = Bounds.of(model, runner).at(self.layout.tracked_rows)
-        self.held = self.layout.tracked_of_row[[f.row for f in self.rescaling.freedoms]]
-        self.rare_rows = RareRows.of(model, self.layout, runner)
+    def __init__(self, model: Model, runner: Runner, settings: Settings) -> None:
+        self.runner, self.settings = runner, settings
+        self.layout, self.rescaling = Layout(model), Rescaling(model)
+        self.parameters = parameters = self.layout.parameters
+        self.sizes = Sizes.of(model, runner).at(parameters.free_rows)
+        self.held = parameters.free_of_row[[f.row for f in self.rescaling.freedoms]]
+        self.penalty = ranges(self.sizes, parameters)
+        if model.priors:
+            self.penalty = self.penalty.plus(Penalty.of(model.priors, model.table, parameters))
+        if settings.limits_rare_rows and (limits := rare_row_limits(model, parameters, runner)):
+            self.penalty = self.penalty.plus(limits)
+
         self.first_rule = first_rule(model, self.layout, runner.totals, runner.n)
         table, is_grid, few = model.table, isinstance(self.first_rule, Grid), max(runner.n / 4, 1)
         # When people share tables, a pass is cheap and its curvature nearly free.
         self.is_cheap = is_grid and runner.totals.n_patterns(table.column) <= few
         # When each has their own, all people's scores cost no more than a few passes.
         shares_items = is_grid and runner.totals.n_patterns(table.column[table.is_dif]) <= few
-        is_small = self.layout.n_tracked <= min(400, runner.n / 20) and len(model.dimensions) < 3
-        self.scores_pay = is_small and not shares_items
+        most = min(_MOST_PARAMETERS_FOR_SCORES, runner.n / PEOPLE_FOR_A_PARAMETER)
+        self.scores_pay = len(parameters) <= most and len(model.dimensions) < 3 and not shares_items
 
-    def rule_like(self, other: Rule) -> Rule:
+    def rule_like(self, other: Rule | None) -> Rule:
         """The rule that served a similar model, if this one takes the same kind."""
-        return other if type(other) is type(self.first_rule) else self.first_rule
+        return other if isinstance(other, type(self.first_rule)) else self.first_rule

@@ -11,7 +11,7 @@ def with_starting_values(model: Model, runner: Runner) -> Model:
     tallies = runner.totals.tallies(model.items, runner.weight_factor)
     pairs = list(zip(model.items, tallies, strict=True))
     intercepts = [item.family.starting_intercepts(item, own).tolist() for item, own in pairs]
-    units = [item.family.unit(own) for item, own in pairs]
+    usual = [item.family.usual_loading(own) for item, own in pairs]
     table, values = model.table, model.values.copy()
     is_guessed = (table.item >= 0) & (table.column == 0) & (table.status != int(Status.FIXED))
     for number in np.flatnonzero(is_guessed).tolist():
@@ -20,9 +20,9 @@ def with_starting_values(model: Model, runner: Runner) -> Model:
             values[number] = intercepts[index][position]
         elif kind == Kind.LOADING:
             # Unequal starts tell apart two dimensions that load on the same items.
-            values[number] = units[index] * (
+            values[number] = usual[index] * (
                 1.0 if position == model.items[index].dimensions[0] else 0.6
             )
         else:
-            values[number] = np.log(units[index] ** 2)
+            values[number] = np.log(usual[index] ** 2)
     return model.with_values(values)

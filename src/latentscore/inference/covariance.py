@@ -1,4 +1,4 @@
-"""The estimates' covariance, from the exact observed information."""
+"""The estimates' covariance, from the observed information and the penalty's curvature."""
 
 from typing import NamedTuple
 
@@ -13,15 +13,45 @@ from latentscore.engine.kernels.arrays import POSTERIOR
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Grid, Rule
 from latentscore.exceptions import InputError
-from latentscore.model import Model
+from latentscore.inference.scale import Optimum
+from latentscore.model import Model, Status
+from latentscore.model.penalty import Penalty
+from latentscore.model.rescaling import Rescaling
 
 
 class Curvature(NamedTuple):
-    """Derivatives of the log-likelihood in a layout's tracked parameters."""
+    """Derivatives of the log-likelihood in a layout's free parameters."""
 
     gradient: np.ndarray
     information: np.ndarray
     score_covariance: np.ndarray | None  # for the sandwich; None where it equals the information
+
+
+class Uncertainty(NamedTuple):
+    """Over the rows of the parameter table, on standardised design columns."""
+
+    covariance: np.ndarray
+    undetermined: np.ndarray  # rows with no standard error, such as those at a limit
+
+
+def uncertainty_at(optimum: Optimum, runner: Runner, robust: bool) -> Uncertainty:
+    """With θ's origin and unit moved as the optimum says, but still held by the same rows."""
+    model, layout = optimum.model, Layout(optimum.model)
+    parameters = layout.parameters
+    gradient, information, spread = curvature_at(model, layout, optimum.rule, runner, robust)
+    x = model.values[parameters.free_rows]
+    chosen = Penalty.of([p for p in model.priors if p.is_chosen], model.table, parameters)
+    bend = optimum.penalty.at(x).curvature(parameters) - chosen.at(x).curvature(parameters)
+    if bend.any():
+        bend = parameters.tiles.dense(bend)
+        information, spread = information + bend, None if spread is None else spread + bend
+    free = (model.table.has(Status.FREE) & ~optimum.at_edge)[parameters.free_rows]
+    covariance, undetermined = invert(Curvature(gradient, information, spread), free)
+    rescaling = Rescaling(model)
+    for _ in range(2):  # the rows, then the columns
+        changes = parameters.spread(covariance)
+        covariance = rescaling.moved_changes(changes, optimum.origin, optimum.unit).T
+    return Uncertainty(covariance, (parameters.spread(undetermined) != 0) | optimum.at_edge)
 
 
 def curvature_at(

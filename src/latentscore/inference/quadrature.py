@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, softmax
 
-from latentscore.engine.modes import inverse
-from latentscore.inference.runs import Runs
 from latentscore.model import Model, Population
 from latentscore.model.population import moment_sums
 
@@ -17,13 +15,11 @@ NUMBERS_PER_CHUNK = 2**20
 _MOST_GRID_NODES = 12_000
 _QUASI_RANDOM_NODES = 8192
 _MOST_STRATA = 48
-_SKEW_ALLOWANCE = 1.5  # a skewed posterior is steeper on one side than its variance says
 
 
 class SharedNodes(NamedTuple):
     theta: np.ndarray  # (1, classes, nodes, dimensions)
     log_volume: np.ndarray  # (nodes,): the room that each node stands for
-    is_grid: bool
 
     @property
     def size(self) -> int:
@@ -37,13 +33,8 @@ class SharedNodes(NamedTuple):
         return within * model.class_probabilities(design)[..., None]
 
 
-def shared_nodes(
-    model: Model, design: np.ndarray, posteriors: np.ndarray | None = None
-) -> SharedNodes:
-    """A grid fine enough for any posterior, or quasi-random nodes if that would be too large.
-
-    Given the covariances of the `posteriors` that it is for, the grid need suit only those.
-    """
+def shared_nodes(model: Model, design: np.ndarray) -> SharedNodes:
+    """A grid fine enough for any posterior, or quasi-random nodes if that would be too large."""
     size = len(model.dimensions)
     if not model.table.column.any():
         design = design[:1]
@@ -56,7 +47,7 @@ def shared_nodes(
     # All of this is in units of the population, in which the dimensions are uncorrelated.
     reach, precision = 0.0, np.zeros(size)
     typical = design.mean(axis=0, keepdims=True)
-    information = Runs(model).information(placed(quasi_random(size, 64)), typical)[0]
+    information = model.curves.information(placed(quasi_random(size, 64)), typical)[0]
     for c, root in enumerate(roots):
         whiten = np.linalg.inv(root)
         shifts = np.linalg.norm((model.latent_mean(design, c) - centres[c]) @ whiten.T, axis=1)
@@ -64,19 +55,19 @@ def shared_nodes(
         widths = np.linalg.norm(own, axis=2).max(axis=1)
         reach = max(reach, (shifts + (7.5 if size == 1 else 5.5) * widths).max())
         sharpest = np.einsum("ji,qjk,ki->qi", root, information[c], root).max(axis=0)
-        if posteriors is not None:
-            met = np.einsum("ji,njk,ki->ni", root, inverse(posteriors[:, c]), root).max(axis=0)
-            sharpest = np.minimum(sharpest, _SKEW_ALLOWANCE * met)
         precision = np.maximum(precision, sharpest + np.einsum("nii->ni", own).min(axis=0) ** -2)
+    if model.shape is not None:  # its tails are longer, and its peak is sharper
+        reach += np.abs(model.shape.from_normal(np.array([-6, 6]))).max() - 6
+        precision = precision + model.shape.sds.min() ** -2
     spacing = np.minimum((0.5 + 0.25 * size) / np.sqrt(precision), 0.6)
     counts = np.minimum(np.ceil(reach / spacing), _MOST_GRID_NODES / 2 - 1)
     if (2 * counts + 1).prod() > _MOST_GRID_NODES * min(size, 2):
         z = quasi_random(size, _QUASI_RANDOM_NODES)
-        return SharedNodes(placed(z), (z**2).sum(axis=1) / 2, False)
+        return SharedNodes(placed(z), (z**2).sum(axis=1) / 2)
     axes = [np.linspace(-reach, reach, 2 * int(count) + 1) for count in counts]
     z = np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, size)
     z = z[np.linalg.norm(z, axis=1) <= 1.0001 * reach]
-    return SharedNodes(placed(z), np.zeros(len(z)), True)
+    return SharedNodes(placed(z), np.zeros(len(z)))
 
 
 @lru_cache(maxsize=16)
@@ -138,6 +129,6 @@ def distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def chunks(n: int, numbers_per_row: int) -> Iterator[slice]:
-    """Runs of rows that keep working arrays small."""
+    """Slices of rows that keep working arrays small."""
     step = max(NUMBERS_PER_CHUNK // numbers_per_row, 1)
     return (slice(start, start + step) for start in range(0, n, step))

@@ -1,21 +1,20 @@
 """The rules that give θ its origin, unit and direction."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from latentscore.data import Design
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
+from latentscore.engine.rules import Rule
 from latentscore.exceptions import InputError
-from latentscore.model import Kind, Model, Population, Row
+from latentscore.model import Kind, Model, Population
+from latentscore.model.penalty import Penalty
 from latentscore.model.population import moment_sums
 from latentscore.model.rescaling import Freedom, Rescaling
+from latentscore.model.spec import ScaleRule
 
-# marginal: mean 0 and variance 1 over the sample. reference: where all covariates are 0.
-# residual: mean 0 over the sample, and variance 1 given the covariates.
-# midpoint, location and mean link latent classes.
-ScaleRule = Literal["marginal", "reference", "residual", "midpoint", "location", "mean"]
 _STEP = 1e-5
 _FARTHEST_REFERENCE = 50.0  # in means and log variances; beyond it, digits are lost
 
@@ -23,6 +22,19 @@ _FARTHEST_REFERENCE = 50.0  # in means and log variances; beyond it, digits are 
 class Scaled(NamedTuple):
     model: Model
     population: Population
+    origin: np.ndarray  # on the scale that the model had
+    unit: np.ndarray
+
+
+class Optimum(NamedTuple):
+    """A fit on the scale of its climb, on which its penalty is stated."""
+
+    model: Model
+    rule: Rule
+    penalty: Penalty
+    at_edge: np.ndarray  # for each row of the parameter table
+    origin: np.ndarray  # of the reported scale
+    unit: np.ndarray
 
 
 def normalise(
@@ -40,13 +52,15 @@ def normalise(
     origin, unit = np.zeros_like(population.means), np.ones(len(model.dimensions))
     for freedom, offset in zip(rescaling.freedoms, offsets, strict=True):
         if freedom.is_unit:
-            unit[freedom.dimension] = np.exp(offset / 2) * _direction(model, freedom.dimension)
+            unit[list(freedom.dimensions)] = np.exp(offset / 2) * _direction(
+                model, freedom.dimensions[0]
+            )
         else:
-            origin[list(freedom.classes), freedom.dimension] = offset
+            origin[np.ix_(freedom.classes, freedom.dimensions)] = offset
     values = rescaling.moved(model.values, origin, unit)
     for freedom in rescaling.freedoms:  # what the rule sets to 0 should print as 0
         values[freedom.row] *= abs(values[freedom.row]) > 1e-12
-    return Scaled(model.with_values(values), population.moved(origin, unit))
+    return Scaled(model.with_values(values), population.moved(origin, unit), origin, unit)
 
 
 def through_the_rule(
@@ -103,11 +117,12 @@ def _offsets(
     """For each freedom, the mean or log variance that the rule wants at 0."""
     means, variances = population.means, np.diagonal(population.covariances[0])
     if rule in ("reference", "residual"):
-        variances = np.diagonal(model.latent_covariance(design.origin)[0])
+        at = design.origin if rule == "reference" else np.eye(1, len(design.names))
+        variances = np.diagonal(model.latent_covariance(at)[0])
         means = model.latent_mean(design.origin) if rule == "reference" else means
     offsets = []
     for freedom in freedoms:
-        d, own = freedom.dimension, freedom.classes[0]
+        d, own = freedom.dimensions[0], freedom.classes[0]
         if freedom.is_unit:
             offsets.append(np.log(variances[d]))
         elif len(freedom.classes) > 1:
@@ -120,15 +135,10 @@ def _offsets(
 
 
 def _direction(model: Model, dimension: int) -> float:
-    """+1 if most items rise with the dimension."""
+    """+1 if most items rise with the dimension; in a balanced scale, if the first one does."""
     table = model.table
-    own = (table.kind == int(Kind.LOADING)) & (table.position == dimension) & (table.column == 0)
-    loadings = model.values[own]
-    if majority := np.sign(loadings).sum():
-        return float(np.sign(majority))
-    # Dividing by a normal item's residual SD keeps its units from breaking the tie.
-    log_variances = [model.value(Row(Kind.LOG_RESIDUAL_VARIANCE, j)) for j in table.item[own]]
-    return -1.0 if loadings @ np.exp(-0.5 * np.array(log_variances)) < 0 else 1.0
+    signs = np.sign(model.values[table.is_baseline(Kind.LOADING) & (table.position == dimension)])
+    return float(np.sign(signs.sum() or signs[0] or 1))
 
 
 def _landmarks(model: Model, rule: ScaleRule) -> tuple[np.ndarray, np.ndarray]:
@@ -138,36 +148,33 @@ def _landmarks(model: Model, rule: ScaleRule) -> tuple[np.ndarray, np.ndarray]:
     if rule not in ("midpoint", "location") or model.n_classes == 1:
         return marks, slopes
     for c in range(model.n_classes):
-        rows = np.flatnonzero((table.kind == int(Kind.INTERCEPT)) & (table.latent_class == c))
-        item = table.item[rows]
-        scores = np.concatenate([each.form.shift for each in model.items])
-        is_top = np.append(item[1:] != item[:-1], True)
+        rows = np.flatnonzero(table.is_a(Kind.INTERCEPT) & (table.latent_class == c))
         if rule == "location":  # an item's location is the mean of its thresholds
-            slopes[c, rows] = -(is_top / scores) / len(model.items)
+            is_top = np.append(np.diff(table.item[rows]) > 0, True)
+            slopes[c, rows[is_top]] = [
+                -1 / i.form.shift[-1] / len(model.items) for i in model.items
+            ]
             marks[c] = slopes[c] @ model.values
         else:
-            marks[c], slopes[c, rows] = _midpoint(
-                model.values[rows], scores, item, scores[is_top].sum() / 2
-            )
+            marks[c], slopes[c, rows] = _midpoint(model, c)
     return marks, slopes
 
 
-def _midpoint(
-    intercepts: np.ndarray, scores: np.ndarray, item: np.ndarray, target: float
-) -> tuple[float, np.ndarray]:
-    """Where partial credit items' expected total reaches the target, and its gradient."""
-    theta, low, high = 0.0, -50.0, 50.0
+def _midpoint(model: Model, latent_class: int) -> tuple[float, np.ndarray]:
+    """Where partial credit items expect half their top total, and its slope in each intercept."""
+    theta, low, high, batches = 0.0, -50.0, 50.0, list(model.curves.batches(1))
+    target = sum(len(item.used) - 1 for item in model.items) / 2
     for _ in range(100):
-        logits = intercepts + scores * theta
-        peaks = np.zeros(item[-1] + 1)
-        np.maximum.at(peaks, item, logits)
-        odds = np.exp(logits - peaks[item])
-        probabilities = odds / (np.exp(-peaks) + np.bincount(item, odds))[item]
-        expected = np.bincount(item, probabilities * scores)
-        covariances = probabilities * (scores - expected[item])
-        step = (target - expected.sum()) / (covariances @ scores + 1e-300)
+        at = np.full((1, 1, 1, 1), theta), np.ones((1, 1)), [latent_class]
+        curves = [model.curves.curve(batch, *at) for batch in batches]
+        variance = sum(curve.variance.sum() for curve in curves)
+        step = (target - sum(curve.mean.sum() for curve in curves)) / variance
         if abs(step) < 1e-12:
             break
         low, high = (theta, high) if step > 0 else (low, theta)
         theta = theta + step if low < theta + step < high else (low + high) / 2
-    return theta, -covariances / (covariances @ scores + 1e-300)
+    covariances = [
+        (c.probabilities * (c.support - c.mean))[list(c.item.form.categories)].T.ravel()
+        for c in curves
+    ]
+    return theta, -np.concatenate(covariances) / variance

@@ -11,7 +11,7 @@ from latentscore.data.items.coding import ItemCoding
 from latentscore.data.messages import listed, shown
 from latentscore.engine.blocks import Block
 from latentscore.exceptions import DataWarning, InputError, warn
-from latentscore.model import SHIFT, Item, Kind, Status
+from latentscore.model import SHIFT, Item, Kind, Row, Status
 from latentscore.results.calibration import Calibration, FitStatistics, calibration_of
 
 _LOGLIK_SLACK = 0.05
@@ -164,7 +164,7 @@ def _is_nested(small: Calibration, large: Calibration) -> bool:
         own_status, own_value = inner.get(key, (Status.FIXED, 0.0))
         if status == Status.FIXED and not (own_status == status and np.isclose(own_value, value)):
             return False
-        if status == Status.TIED and own_status != status:
+        if isinstance(status, tuple) and own_status != status:
             return False
     # A shift of all thresholds is a special case of DIF for each of them.
     return all(
@@ -173,12 +173,18 @@ def _is_nested(small: Calibration, large: Calibration) -> bool:
     )
 
 
-def _parameters(fit: Calibration) -> dict[tuple[Any, ...], tuple[int, float]]:
+def _parameters(fit: Calibration) -> dict[tuple[Any, ...], tuple[Any, float]]:
     owners, terms, table = [*fit.item_names, None], fit.schema.design.names, fit.model.table
-    settings = zip(table.status, fit.model.values, strict=True)
+
+    def named(row: Row) -> tuple[Any, ...]:
+        return row.kind, row.position, owners[row.item], terms[row.column], row.latent_class
+
+    def setting(status: Any) -> Any:
+        return tuple((named(r), w) for r, w in status) if isinstance(status, tuple) else status
+
     return {
-        (row.kind, row.position, owners[row.item], terms[row.column], row.latent_class): own
-        for row, own in zip(table.rows, settings, strict=True)
+        named(row): (setting(status), fit.model.value(row))
+        for row, status in table.statuses().items()
         if row.kind != Kind.MEMBERSHIP or fit.model.n_classes > 1
     }
 

@@ -59,8 +59,8 @@ def q3(
             theta = np.nan_to_num(posterior.estimates[block])[:, :, None]
             shares, design = posterior.class_probabilities[block], people.sample.design[block]
             residuals, seen = np.zeros((2, n_items, len(block)))
-            for items, who, values in people.answers_in_runs(block):
-                by_class = people.runs.curve(items, theta[who], design[who]).mean[..., 0]
+            for items, who, values in people.answers_in_batches(block):
+                by_class = people.curves.curve(items, theta[who], design[who]).mean[..., 0]
                 residuals[items, who] = values - np.einsum("nc,nc->n", shares[who], by_class)
                 seen[items, who] = 1.0
             weights, heads = people.weights[block], people.counts[block]

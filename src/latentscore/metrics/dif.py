@@ -9,11 +9,11 @@ from latentscore.data.checks import check_choice
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
 from latentscore.fit.hypotheses import DifTester, Hypothesis, all_terms
-from latentscore.fit.optimiser import Settings
+from latentscore.fit.problem import Settings
 from latentscore.fit.progress import Progress
 from latentscore.model import Kind
+from latentscore.model.items import item_numbers
 from latentscore.results.calibration import calibration_of
-from latentscore.results.labels import item_numbers
 
 
 def dif_tests(

@@ -71,7 +71,7 @@ def wabc(model: Any, contrasts: Mapping[str, tuple[Any, Any]] | None = None) -> 
         theta = _trait_values(calibration.model, groups)
         for j in sorted(items_with_dif[name]):
             reference, focal = (
-                calibration.model.curve_at(j, theta, group[None]).mean for group in groups
+                calibration.model.curves.at(j, theta, group[None]).mean for group in groups
             )
             sizes = np.abs(focal - reference).mean(), (focal - reference).mean()
             records.append((calibration.schema.items[j].name, name, *values, *sizes))
@@ -153,5 +153,4 @@ def _low_and_high(totals: Totals, column: int) -> np.ndarray:
 def _trait_values(model: Model, groups: np.ndarray) -> np.ndarray:
     """Equally likely values of θ, as many from each group."""
     standard = equally_likely(len(model.dimensions), _N_NODES)
-    spread = np.einsum("gij,nj->gni", model.latent_root(groups), standard)
-    return np.concatenate(model.latent_mean(groups)[:, None] + spread)
+    return np.concatenate(model.theta_at(standard, groups))

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from latentscore.exceptions import InputError
-from latentscore.inference.runs import Runs
 from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.results.labels import condition_at, dimension_number, item_index
 
@@ -65,12 +64,12 @@ def information(
         shares = np.eye(core.n_classes)[:, [condition.latent_class]]
     nodes = np.broadcast_to(points, (1, core.n_classes, *points.shape))
     total = np.zeros((len(points), len(core.items)))
-    runs = Runs(core)
-    for run in runs.split(nodes.size):
-        if axis in (dimensions := core.items[run[0]].dimensions):
+    curves = core.curves
+    for batch in curves.batches(nodes.size):
+        if axis in (dimensions := core.items[batch[0]].dimensions):
             own = dimensions.index(axis)
-            by_class = runs.curve(run, nodes, condition.design).information[own, own]
-            total[:, run] = (shares * by_class).sum(axis=1).T
+            by_class = curves.curve(batch, nodes, condition.design).information[own, own]
+            total[:, batch] = (shares * by_class).sum(axis=1).T
     return pd.DataFrame(total, index, item_index(schema))
 
 

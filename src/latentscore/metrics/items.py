@@ -25,7 +25,7 @@ _COLUMNS = ["n", "infit", "infit_z", "outfit", "outfit_z", "rmsd", "chi2", "df",
 
 
 class _Plan(NamedTuple):
-    """How a run of like items is tested."""
+    """How a batch of like items is tested."""
 
     is_categorical: bool
     cuts: np.ndarray  # (items, groups - 1)
@@ -93,19 +93,19 @@ def item_fit(
     table = np.empty((len(calibration.model.items), len(_COLUMNS)))
     with serial_blas():
         posteriors = Posteriors(people, moments)
-        plans = _plans(people, moments, posteriors.runs)
+        plans = _plans(people, moments, posteriors.batches)
         work = partial(_block_sums, people, posteriors, plans)
         by_block = ordered_map(work, posteriors.blocks, calibration.n_jobs)
         totals = next(by_block)
         for block in by_block:
             totals = [_Sums(*map(np.add, *pair)) for pair in zip(totals, block, strict=True)]
-        for run, sums, plan in zip(posteriors.runs, totals, plans, strict=True):
-            table[run] = np.transpose([*_mean_squares(sums.mean_squares), *_test(sums, plan)])
+        for batch, sums, plan in zip(posteriors.batches, totals, plans, strict=True):
+            table[batch] = np.transpose([*_mean_squares(sums.mean_squares), *_test(sums, plan)])
     table[table[:, 0] == 0, 1:] = np.nan
     return pd.DataFrame(table, item_index(calibration.schema), _COLUMNS)
 
 
-def _plans(people: Respondents, moments: Posterior, runs: list[list[int]]) -> list[_Plan]:
+def _plans(people: Respondents, moments: Posterior, batches: list[list[int]]) -> list[_Plan]:
     model, cuts = people.calibration.model, _cuts(people, moments)
     table = model.table
     intercepts, loadings = np.zeros((2, len(model.items), people.sample.design.shape[1]), bool)
@@ -114,14 +114,14 @@ def _plans(people: Respondents, moments: Posterior, runs: list[list[int]]) -> li
         is_free[table.item[own], table.column[own]] = True
     return [
         _Plan(
-            bool(model.items[run[0]].used),
-            cuts[run],
-            np.flatnonzero(intercepts[run[0], 1:]) + 1,
-            np.flatnonzero(loadings[run[0], 1:]) + 1,
-            intercepts[run, 0],
-            loadings[run, 0],
+            bool(model.items[batch[0]].used),
+            cuts[batch],
+            np.flatnonzero(intercepts[batch[0], 1:]) + 1,
+            np.flatnonzero(loadings[batch[0], 1:]) + 1,
+            intercepts[batch, 0],
+            loadings[batch, 0],
         )
-        for run in runs
+        for batch in batches
     ]
 
 
@@ -141,8 +141,8 @@ def _cuts(people: Respondents, moments: Posterior) -> np.ndarray:
 def _block_sums(
     people: Respondents, posteriors: Posteriors, plans: list[_Plan], rows: np.ndarray
 ) -> list[_Sums]:
-    by_run = zip(posteriors.means(_functions, rows), plans, strict=True)
-    return [_sums(people, answers, means, plan) for (answers, means), plan in by_run]
+    by_batch = zip(posteriors.means(_functions, rows), plans, strict=True)
+    return [_sums(people, answers, means, plan) for (answers, means), plan in by_batch]
 
 
 def _functions(item: Curve, answers: np.ndarray, theta: np.ndarray) -> np.ndarray:

@@ -1,22 +1,31 @@
 """The margins behind C2: each item's category counts, and each pair's sum of products."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
-from latentscore.inference.grid import zeros_and_ones
 from latentscore.inference.quadrature import chunks, distinct, shared_nodes, strata
-from latentscore.inference.runs import Runs
 from latentscore.metrics.dependence import pair_sums
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Model, Status
+from latentscore.model.constraints import ParameterMap
 
 _STEP = 1e-5
+_SPARSE_SHARE = 0.07  # with more ones than this, BLAS is quicker although it multiplies zeros
 
 
-class Totals(NamedTuple):
+def _zeros_and_ones(flags: np.ndarray) -> Any:
+    """A boolean table as the kind of matrix that is quickest to multiply."""
+    if np.count_nonzero(flags) > _SPARSE_SHARE * flags.size:
+        return flags.astype(float)
+    places = np.flatnonzero(flags)
+    starts = np.searchsorted(places, np.arange(len(flags) + 1) * flags.shape[1])
+    return csr_array((np.ones(len(places)), places % flags.shape[1], starts), flags.shape)
+
+
+class Counts(NamedTuple):
     margins: np.ndarray
     pairs: np.ndarray  # as from `pair_sums`
 
@@ -56,7 +65,7 @@ class Margins:
         total, squares = (self._counts(w) for w in (self._weights, self._variance_weights))
         return total**2 / np.maximum(squares, 1e-300)
 
-    def observed(self) -> Totals:
+    def observed(self) -> Counts:
         people, n_items = self._people, len(self._model.items)
         singles, pairs = np.zeros((~self.is_pair).sum()), np.zeros((4, n_items, n_items))
         categories, owners = np.concatenate(self._categories), self._first[~self.is_pair]
@@ -65,9 +74,9 @@ class Margins:
             codes, weights = people.sample.codes[rows].T, people.weights[rows]
             singles += (codes[owners] == categories[:, None]) @ weights
             pairs += pair_sums(np.maximum(codes, 0).astype(float), (codes >= 0) * 1.0, weights)
-        return Totals(np.concatenate([singles, pairs[3][self._pairs]]), pairs)
+        return Counts(np.concatenate([singles, pairs[3][self._pairs]]), pairs)
 
-    def expected(self) -> Totals:
+    def expected(self) -> Counts:
         n_items = len(self._model.items)
         singles, pairs = np.zeros((~self.is_pair).sum()), np.zeros((4, n_items, n_items))
         width = max(n_items, self._nodes.size if self._model.table.column.any() else 0)
@@ -86,7 +95,7 @@ class Margins:
             means = _stacked([c.mean for c in curves], prior)
             products = (means * prior.reshape(len(prior), 1, -1)) @ means.swapaxes(1, 2)
             pairs[3] += np.einsum("jn,nl,njl->jl", weighted, seen, products[pattern])
-        return Totals(np.concatenate([singles, pairs[3][self._pairs]]), pairs)
+        return Counts(np.concatenate([singles, pairs[3][self._pairs]]), pairs)
 
     def covariance(self) -> np.ndarray:
         size = len(self.is_pair)
@@ -96,7 +105,7 @@ class Margins:
             both = np.zeros((size, size))
             for part in chunks(len(cells), min(size, 256)):
                 seen = self._seen[cells[part]]
-                rooted = zeros_and_ones(seen[:, self._first] & seen[:, self._second])
+                rooted = _zeros_and_ones(seen[:, self._first] & seen[:, self._second])
                 rooted = rooted * np.sqrt(self._variance_weights[cells[part], None])
                 product = (rooted.T @ rooted).T  # the same, but a sparse one is then by rows
                 both += product.toarray() if issparse(product) else product
@@ -118,8 +127,10 @@ class Margins:
         free = np.flatnonzero((table.status == int(Status.FREE)) & (table.column == 0))
         columns = np.zeros((len(free), len(self.is_pair)))
 
+        parameters = ParameterMap(table)
+
         def stepped(rows: np.ndarray) -> list[Model]:
-            step = _STEP * np.isin(table.source, rows)
+            step = _STEP * parameters.spread(np.isin(parameters.free_rows, rows))
             return [model.with_values(model.values + change) for change in (step, -step)]
 
         owners = table.item[free]
@@ -181,10 +192,10 @@ class Margins:
     def _curves(
         self, model: Model, design: np.ndarray, items: list[int] | None = None
     ) -> Iterator[_Curve]:
-        runs = Runs(model)
-        for run in runs.split(self._nodes.size, items):
-            curve = runs.curve(run, self._nodes.theta, design)
-            size = len(curve.mean) // len(run)
+        curves = model.curves
+        for batch in curves.batches(self._nodes.size, items):
+            curve = curves.curve(batch, self._nodes.theta, design)
+            size = len(curve.mean) // len(batch)
             for rows in (slice(start, start + size) for start in range(0, len(curve.mean), size)):
                 yield _Curve(curve.probabilities[:, rows], curve.mean[rows], curve.variance[rows])
 

@@ -55,7 +55,7 @@ def person_fit(
     table = np.full((len(sample.index), len(_COLUMNS)), np.nan)
     table[:, 0] = n_answers = (sample.codes >= 0).sum(axis=1)
     likeliest = posterior.class_probabilities.argmax(axis=1)
-    # Expectations run over an item's categories, or over some dozens of values of a numeric one.
+    # Expectations batch over an item's categories, or over some dozens of values of a numeric one.
     support = np.mean([len(item.used) or 32 for item in people.calibration.model.items])
     step = max(int(_NUMBERS_PER_BLOCK / support / n_answers.mean()), 1)
     with serial_blas():
@@ -84,8 +84,8 @@ def _statistics(
     def add(total: np.ndarray, who: np.ndarray, terms: np.ndarray) -> None:
         total[:, 0, 0] += np.bincount(who, terms.ravel(), n)
 
-    for items, who, values in people.answers_in_runs(rows):
-        item = people.runs.curve(items, theta[who, None, None], design[who], [latent_class])
+    for items, who, values in people.answers_in_batches(rows):
+        item = people.curves.curve(items, theta[who, None, None], design[who], [latent_class])
         given, logs = values.reshape(1, -1, 1, 1), item.log_density(item.support)
         expected = item.expect(logs)
         surprise, squared = logs - expected, np.square(given[0] - item.mean)

@@ -12,7 +12,6 @@ from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.modes import inverse
 from latentscore.exceptions import InputError
 from latentscore.inference.quadrature import quasi_random, strata
-from latentscore.inference.runs import Runs
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Model
 from latentscore.model.population import moment_sums, with_common_prior
@@ -123,10 +122,9 @@ def _marginal(model: Model, design: np.ndarray, weights: np.ndarray) -> np.ndarr
         z, density = quasi_random(size, 512), np.ones(512)
     points, stratum = strata(design, weights)
     roots = np.stack([model.latent_root(points, c) for c in classes], axis=1)
-    means = np.stack([model.latent_mean(points, c) for c in classes], axis=1)
-    theta = means[:, :, None] + z @ roots.swapaxes(2, 3)
+    theta = np.stack([model.theta_at(z, points, c) for c in classes], axis=1)
     prior_precision = np.linalg.inv(roots @ roots.swapaxes(2, 3))[:, :, None]
-    errors = inverse(Runs(model).information(theta, points) + prior_precision)
+    errors = inverse(model.curves.information(theta, points) + prior_precision)
     mass = np.bincount(stratum, weights)[:, None] * model.class_probabilities(points)
     error = np.einsum("nc,q,ncqdd->d", mass / mass.sum(), density / density.sum(), errors)
     if len(points) < len(design) and not model.table.column.any():

@@ -10,7 +10,7 @@ import numpy as np
 from latentscore.data import Sample, as_table
 from latentscore.engine.scoring import Posterior
 from latentscore.exceptions import InputError
-from latentscore.inference.runs import Runs
+from latentscore.model.item_curves import ItemCurves
 from latentscore.results.calibration import Calibration, calibration_of
 
 
@@ -50,16 +50,16 @@ class Respondents:
     def posterior(self, method: str = "eap") -> Posterior:
         return self.calibration.scorer.score(self.sample, method, self.calibration.n_jobs)
 
-    @cached_property
-    def runs(self) -> Runs:
-        return Runs(self.calibration.model)
+    @property
+    def curves(self) -> ItemCurves:
+        return self.calibration.model.curves
 
     def by_item(self, rows: np.ndarray) -> np.ndarray:
         """These people's codes, with a row for each item."""
         return np.ascontiguousarray(self.sample.codes[rows].T)
 
     def values(self, items: np.ndarray, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
-        """The answers behind some codes, all of one run."""
+        """The answers behind some codes, all of one batch."""
         if self.calibration.model.items[items.flat[0]].used:
             return codes.astype(np.intp)
         return self.sample.values[rows, self._measured_columns[items]]
@@ -68,14 +68,14 @@ class Respondents:
     def _measured_columns(self) -> np.ndarray:
         return np.cumsum([not item.used for item in self.calibration.model.items]) - 1
 
-    def answers_in_runs(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-        """For each run of like items, every answer's item, place among `rows`, and value."""
+    def answers_in_batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+        """For each batch of like items, every answer's item, place among `rows`, and value."""
         codes = self.by_item(rows)
         seen = codes >= 0
         counts = seen.sum(axis=1)
         asked = np.flatnonzero(counts).tolist()
-        for run in self.runs.split(counts.sum() // len(asked), asked):
-            places = np.flatnonzero(seen[run])
-            items = np.repeat(run, counts[run])
-            who = places - np.repeat(np.arange(len(run)) * len(rows), counts[run])
-            yield items, who, self.values(items, rows[who], codes[run].take(places))
+        for batch in self.curves.batches(counts.sum() // len(asked), asked):
+            places = np.flatnonzero(seen[batch])
+            items = np.repeat(batch, counts[batch])
+            who = places - np.repeat(np.arange(len(batch)) * len(rows), counts[batch])
+            yield items, who, self.values(items, rows[who], codes[batch].take(places))

@@ -3,6 +3,7 @@
 from latentscore.model.families import FAMILIES, Curve, Family, Item
 from latentscore.model.model import Model
 from latentscore.model.parameters import SHIFT, Kind, ParameterTable, Row, Status
+from latentscore.model.penalty import Prior
 from latentscore.model.population import Population
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Model",
     "ParameterTable",
     "Population",
+    "Prior",
     "Row",
     "Status",
 ]

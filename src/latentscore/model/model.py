@@ -4,34 +4,30 @@
 Either may have one row that everyone shares.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 from scipy.special import softmax
 
-from latentscore.model.families import Curve, Item
-from latentscore.model.parameters import SHIFT, Kind, ParameterTable, Row
-
-
-class ItemValues(NamedTuple):
-    """One item's parameters for each person."""
-
-    intercepts: np.ndarray  # (people, predictors)
-    loadings: np.ndarray  # (people, the item's dimensions)
-    log_residual_variance: np.ndarray  # (people,)
+from latentscore.model.families import Item
+from latentscore.model.item_curves import ItemCurves
+from latentscore.model.parameters import Kind, ParameterTable, Row, Status, Statuses, same_as
+from latentscore.model.penalty import Prior
+from latentscore.model.shape import SHAPE_ROWS, Shape
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Latent classes, a normal θ in each, and items; covariates may move any parameter."""
+    """Latent classes, a distribution of θ in each, and items; covariates may move any parameter."""
 
     items: tuple[Item, ...]
     dimensions: tuple[str, ...]
     n_classes: int
     table: ParameterTable
     values: np.ndarray
+    priors: tuple[Prior, ...] = ()  # for fitting; one on a row that is not free does nothing
 
     def with_values(self, values: np.ndarray) -> "Model":
         return replace(self, values=values)
@@ -41,6 +37,17 @@ class Model:
         known = dict(zip(self.table.rows, self.values.tolist(), strict=True))
         values = np.array([known.get(row, 0.0) for row in table.rows])
         return replace(self, table=table, values=values)
+
+    def with_free(self, rows: Iterable[Row]) -> "Model":
+        """The model with these rows free, and shared by the items that share their item's."""
+        statuses: Statuses = dict.fromkeys(rows, Status.FREE)
+        for index, leader in self.table.leaders.items():
+            for row in [row for row in statuses if row.item == leader]:
+                statuses[counterpart(row, index, self.items)] = same_as(row)
+        return self.with_table(self.table.changed(statuses))
+
+    def without(self, rows: Iterable[Row]) -> "Model":
+        return self.with_table(self.table.changed(without=rows))
 
     def with_known(self, known: Mapping[Row, float]) -> "Model":
         """The model with some of its values replaced."""
@@ -52,6 +59,19 @@ class Model:
         """A parameter's value; 0 if the model does not have it."""
         number = self.table.number.get(row)
         return 0.0 if number is None else float(self.values[number])
+
+    @cached_property
+    def curves(self) -> ItemCurves:
+        return ItemCurves(self.items, self.table, self.values)
+
+    @property
+    def has_shape(self) -> bool:
+        return SHAPE_ROWS[0] in self.table.number
+
+    @cached_property
+    def shape(self) -> Shape | None:
+        """None for a normal θ."""
+        return Shape.of(self.values[self.table.is_a(Kind.SHAPE)]) if self.has_shape else None
 
     @property
     def has_classes(self) -> bool:
@@ -99,6 +119,12 @@ class Model:
         root = self.latent_root(design, latent_class)
         return np.einsum("nik,njk->nij", root, root)
 
+    def theta_at(self, z: np.ndarray, design: np.ndarray, latent_class: int = 0) -> np.ndarray:
+        """θ at the percentiles of standard normal z, with shape (people, nodes, dimensions)."""
+        z = z if self.shape is None else self.shape.from_normal(z)
+        root = self.latent_root(design, latent_class)
+        return self.latent_mean(design, latent_class)[:, None] + z @ root.swapaxes(1, 2)
+
     def log_prior(self, theta: np.ndarray, design: np.ndarray) -> np.ndarray:
         """The log density of θ in each class, up to a constant: (people, classes, nodes)."""
         logs = []
@@ -107,7 +133,8 @@ class Model:
             apart = theta[:, c] - self.latent_mean(design, c)[:, None]
             z = np.linalg.inv(root) @ apart.swapaxes(1, 2)
             log_width = np.log(np.einsum("nii->ni", root)).sum(axis=1, keepdims=True)
-            logs.append(-np.square(z).sum(axis=1) / 2 - log_width)
+            standard = -np.square(z) / 2 if self.shape is None else self.shape.log_density(z)
+            logs.append(standard.sum(axis=1) - log_width)
         return np.stack(logs, axis=1)
 
     def class_probabilities_given(self, points: np.ndarray, design: np.ndarray) -> np.ndarray:
@@ -118,57 +145,27 @@ class Model:
         log_shares = np.log(self.class_probabilities(design) + 1e-300)
         return softmax(self.log_prior(theta, design)[..., 0] + log_shares, axis=1)
 
-    def item_values(self, index: int, design: np.ndarray, latent_class: int = 0) -> ItemValues:
-        item, n = self.items[index], len(design)
-        form = item.form
-        intercepts = np.zeros((n, len(form.shift)))
-        loadings = np.zeros((n, len(item.dimensions)))
-        log_residual_variance = np.zeros(n)
-        for number in self.table.of_item(index):
-            row = self.table.rows[number]
-            if row.latent_class != latent_class:
-                continue
-            effect = self.values[number] * design[:, row.column]
-            if row.kind == Kind.LOADING:
-                loadings[:, item.dimensions.index(row.position)] += effect
-            elif row.kind == Kind.LOG_RESIDUAL_VARIANCE:
-                log_residual_variance += effect
-            elif row.position == SHIFT:
-                intercepts += np.outer(effect, form.shift)
-            else:
-                intercepts[:, row.position] += effect
-        return ItemValues(intercepts, loadings, log_residual_variance)
-
-    def curve(
-        self,
-        index: int,
-        theta: np.ndarray,
-        design: np.ndarray,
-        classes: Sequence[int] | None = None,
-    ) -> Curve:
-        """The distribution of an item's answer, by default in all classes."""
-        item = self.items[index]
-        if not self.table.column[self.table.of_item(index)].any():
-            design = design[:1]
-        by_class = [self.item_values(index, design, c) for c in classes or range(self.n_classes)]
-        predictors, loadings, log_variance = (
-            np.stack([values.T for values in each], axis=-1)[..., None]
-            for each in zip(*by_class, strict=True)
-        )
-        slopes = item.form.scoring[:, :, None, None, None] * loadings
-        for own, dimension in enumerate(item.dimensions):
-            predictors = predictors + slopes[:, own] * theta[..., dimension]
-        return item.family.curve(item, predictors, slopes, log_variance)
-
-    def curve_at(
-        self, index: int, points: np.ndarray, design: np.ndarray, latent_class: int = 0
-    ) -> Curve:
-        """The `curve` in one class, with one θ a person: `points` is (people, dimensions)."""
-        return self.curve(index, points[:, None, None], design, [latent_class])
-
     def _latent(self, kind: Kind, size: int, design: np.ndarray, latent_class: int) -> np.ndarray:
         table = self.table
-        chosen = (table.kind == int(kind)) & (table.latent_class == latent_class)
+        chosen = table.is_a(kind) & (table.latent_class == latent_class)
         coefficients = np.zeros((design.shape[1], size))
         coefficients[table.column[chosen], table.position[chosen]] = self.values[chosen]
         return design @ coefficients
+
+
+def counterpart(row: Row, index: int, items: tuple[Item, ...]) -> Row:
+    """The same parameter of another item, whose dimensions may be others."""
+    if row.kind != Kind.LOADING:
+        return row._replace(item=index)
+    place = items[row.item].dimensions.index(row.position)
+    return row._replace(item=index, position=items[index].dimensions[place])
+
+
+def linked_dimensions(items: tuple[Item, ...], size: int, leaders: Mapping[int, int]) -> np.ndarray:
+    """For each dimension, the first one with which equal items make it share a scale."""
+    first = np.arange(size)
+    for index, leader in leaders.items():
+        for pair in zip(items[index].dimensions, items[leader].dimensions, strict=True):
+            low, high = sorted(first[list(pair)])
+            first[first == high] = low
+    return first

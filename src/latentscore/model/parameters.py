@@ -1,6 +1,6 @@
 """The parameter table: one row for each scalar of the model."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -19,6 +19,7 @@ class Kind(IntEnum):
     LOG_VARIANCE = 4
     CORRELATION = 5
     MEMBERSHIP = 6
+    SHAPE = 7
 
 
 KINDS = {kind.name.lower(): kind for kind in Kind}
@@ -29,7 +30,7 @@ class Status(IntEnum):
     FIXED = 0
     FREE = 1
     SCALE = 2  # set by the rule that gives θ its origin or unit
-    TIED = 3  # equal to the same parameter of class 0
+    TIED = 3  # a weighted sum of other parameters
 
 
 class Row(NamedTuple):
@@ -42,16 +43,28 @@ class Row(NamedTuple):
     latent_class: int = 0
 
 
+Combination = tuple[tuple[Row, float], ...]
+"""A weighted sum of parameters."""
+Statuses = dict[Row, Status | Combination]
+"""A tied row has, in place of a status, the combination of untied rows that it equals."""
+
+
+def same_as(row: Row) -> Combination:
+    return ((row, 1.0),)
+
+
 class ParameterTable:
     """Which parameters exist and which are free.
 
     Rows are sorted by item, latent ones first; an item's baseline values come before its effects.
     """
 
-    def __init__(self, statuses: dict[Row, Status]) -> None:
+    def __init__(self, statuses: Mapping[Row, Status | Combination]) -> None:
         self.rows = tuple(sorted(statuses, key=lambda r: (r[1], r[4], r[3] * (r[1] >= 0), r)))
         self.number = {row: number for number, row in enumerate(self.rows)}
-        self.status = np.array([statuses[row] for row in self.rows])
+        self.ties = {row: own for row, own in statuses.items() if isinstance(own, tuple)}
+        plain = {**statuses, **dict.fromkeys(self.ties, Status.TIED)} if self.ties else statuses
+        self.status = np.array([plain[row] for row in self.rows])
         fields = np.fromiter((field for row in self.rows for field in row), np.int64)
         by_field = fields.reshape(-1, len(Row._fields)).T
         self.kind, self.item, self.position, self.column, self.latent_class = by_field
@@ -59,34 +72,55 @@ class ParameterTable:
     def __len__(self) -> int:
         return len(self.rows)
 
-    @cached_property
-    def n_free(self) -> int:
-        return int(np.count_nonzero(self.status == Status.FREE))
+    def is_a(self, kind: Kind) -> np.ndarray:
+        return self.kind == int(kind)  # numpy is slow to read an enum
+
+    def has(self, status: Status) -> np.ndarray:
+        return self.status == int(status)
+
+    def is_baseline(self, kind: Kind) -> np.ndarray:
+        return self.is_a(kind) & (self.column == 0)
+
+    def status_of(self, row: Row) -> int:
+        return self.status[self.number[row]]
 
     @cached_property
-    def source(self) -> np.ndarray:
-        """For each row, the row that holds its value: itself, unless it is tied."""
-        source = np.arange(len(self))
-        for number in np.flatnonzero(self.status == Status.TIED):
-            source[number] = self.number[self.rows[number]._replace(latent_class=0)]
-        return source
+    def n_free(self) -> int:
+        return int(np.count_nonzero(self.has(Status.FREE)))
 
     @cached_property
     def is_dif(self) -> np.ndarray:
         return (self.item >= 0) & (self.column > 0)
 
+    @cached_property
+    def is_impact(self) -> np.ndarray:
+        return (self.item < 0) & (self.column > 0)
+
+    @cached_property
+    def items_with_dif(self) -> frozenset[int]:
+        return frozenset(self.item[self.is_dif].tolist())
+
+    @cached_property
+    def leaders(self) -> dict[int, int]:
+        """For each item that shares its parameters, the item that holds them."""
+        pairs = ((row.item, tie[0][0].item) for row, tie in self.ties.items())
+        return {item: leader for item, leader in pairs if item != leader}
+
     def of_item(self, item: int) -> range:
         """The numbers of an item's rows; item -1 is the latent distribution."""
         return range(*np.searchsorted(self.item, [item, item + 1]))
 
-    def statuses(self) -> dict[Row, Status]:
-        return dict(zip(self.rows, self.status.tolist(), strict=True))
+    def statuses(self) -> Statuses:
+        return dict(zip(self.rows, self.status.tolist(), strict=True)) | self.ties
 
     def changed(
-        self, statuses: dict[Row, Status] | None = None, without: Iterable[Row] = ()
+        self,
+        statuses: Mapping[Row, Status | Combination] | None = None,
+        without: Iterable[Row] = (),
     ) -> "ParameterTable":
-        """A table with rows added, given another status, or removed."""
-        merged = self.statuses() | (statuses or {})
-        for row in without:
+        """A table with rows added, given another status, or removed along with their followers."""
+        merged, removed = {**self.statuses(), **(statuses or {})}, set(without)
+        removed |= {row for row, tie in self.ties.items() if tie[0][0] in removed}
+        for row in removed:
             del merged[row]
         return ParameterTable(merged)

@@ -23,11 +23,17 @@ class Population(NamedTuple):
         covariances = moments[:, 1:, 1:] - means[:, :, None] * means[:, None]
         return cls(mass / mass.sum(), means, covariances)
 
+    def pooled(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and covariance over all classes."""
+        mean = self.shares @ self.means
+        apart = self.means - mean
+        return mean, np.tensordot(
+            self.shares, self.covariances + apart[..., None] * apart[:, None], 1
+        )
+
     def mean_and_sd(self, dimension: int) -> tuple[float, float]:
-        """Of one dimension, with the classes pooled."""
-        means, variances = self.means[:, dimension], self.covariances[:, dimension, dimension]
-        mean = self.shares @ means
-        return mean, np.sqrt(self.shares @ (variances + (means - mean) ** 2))
+        mean, covariance = self.pooled()
+        return mean[dimension], np.sqrt(covariance[dimension, dimension])
 
     def moved(self, origin: np.ndarray, unit: np.ndarray) -> "Population":
         """The population of (θ − origin[class]) / unit."""

@@ -1,12 +1,12 @@
 """Changes of parameters that leave the distribution of the answers as it is."""
 
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from latentscore.model.model import Model
+from latentscore.model.model import Model, linked_dimensions
 from latentscore.model.parameters import SHIFT, Kind, Row, Status
 
 
@@ -15,7 +15,7 @@ class Freedom(NamedTuple):
 
     row: int  # the parameter that is held while fitting
     is_unit: bool  # otherwise the origin
-    dimension: int
+    dimensions: tuple[int, ...]  # the first is that of the row
     classes: tuple[int, ...]
 
 
@@ -45,20 +45,30 @@ class Rescaling:
 
     def moved(self, values: np.ndarray, origin: np.ndarray, unit: np.ndarray) -> np.ndarray:
         """Values for (θ − origin[class]) / unit; a negative unit turns a dimension round."""
-        table, result = self._table, values.copy()
-        through = origin[table.latent_class[self._loading], table.position[self._loading]]
-        np.add.at(result, self._intercept, values[self._loading] * self._weight * through)
-        loadings, means, log_variances, correlations = (
-            np.flatnonzero(table.kind == int(kind))
-            for kind in (Kind.LOADING, Kind.MEAN, Kind.LOG_VARIANCE, Kind.CORRELATION)
+        table, result = self._table, self.moved_changes(values, origin, unit)
+        means, variances = table.is_baseline(Kind.MEAN), table.is_baseline(Kind.LOG_VARIANCE)
+        result[means] -= (origin / unit)[table.latent_class[means], table.position[means]]
+        result[variances] -= np.log(unit**2)[table.position[variances]]
+        return result
+
+    def moved_changes(
+        self, changes: np.ndarray, origin: np.ndarray, unit: np.ndarray
+    ) -> np.ndarray:
+        """The linear part of `moved`, on a vector or on each column of a matrix."""
+        table, factors = self._table, np.ones(len(changes))
+        loadings, means, correlations, shape = map(
+            table.is_a, (Kind.LOADING, Kind.MEAN, Kind.CORRELATION, Kind.SHAPE)
         )
-        baseline = table.column == 0
-        result[loadings] *= unit[table.position[loadings]]
-        result[means] -= baseline[means] * origin[table.latent_class[means], table.position[means]]
-        result[means] /= unit[table.position[means]]
-        log_unit = np.log(unit**2)[table.position[log_variances]]
-        result[log_variances] -= baseline[log_variances] * log_unit
-        result[correlations] *= np.sign(unit)[self._pairs[table.position[correlations]]].prod(1)
+        factors[loadings] = unit[table.position[loadings]]
+        factors[means] = 1 / unit[table.position[means]]
+        factors[correlations] = np.sign(unit)[self._pairs[table.position[correlations]]].prod(1)
+        factors[shape & (table.position % 3 == 1)] = np.sign(unit[0])  # the components' means
+        result = (changes.T * factors).T
+        through = origin[table.latent_class[self._loading], table.position[self._loading]]
+        if through.any():
+            np.add.at(
+                result, self._intercept, (changes[self._loading].T * self._weight * through).T
+            )
         return result
 
     def tangents(self, values: np.ndarray) -> np.ndarray:
@@ -76,13 +86,13 @@ class Rescaling:
         constant, proportional = np.zeros((2, len(self.freedoms), len(table)))
         through = np.zeros((len(self.freedoms), len(self._loading)))
         for k, freedom in enumerate(self.freedoms):
-            here = table.position == freedom.dimension
+            here = reduce(np.logical_or, (table.position == d for d in freedom.dimensions))
             if len(freedom.classes) < self._shape[0]:
                 here &= table.latent_class == freedom.classes[0]
             is_mean = here & (table.kind == int(Kind.MEAN))
             if freedom.is_unit:
                 proportional[k] = 0.5 * is_mean - 0.5 * (here & (table.kind == int(Kind.LOADING)))
-                constant[k, freedom.row] = 1.0
+                constant[k] = here & table.is_baseline(Kind.LOG_VARIANCE)
             else:
                 constant[k] = is_mean & (table.column == 0)
                 through[k] = self._weight * here[self._loading]
@@ -94,11 +104,12 @@ def _freedoms(model: Model) -> list[Freedom]:
     held = np.flatnonzero(table.status == Status.SCALE).tolist()
     # Either each class has an origin of its own, or all share that of class 0.
     apart = any(table.rows[number].latent_class > 0 for number in held)
+    first = linked_dimensions(model.items, len(model.dimensions), table.leaders)
     return [
         Freedom(
             number,
             is_unit=(row := table.rows[number]).kind == Kind.LOG_VARIANCE,
-            dimension=row.position,
+            dimensions=tuple(np.flatnonzero(first == row.position).tolist()),
             classes=(row.latent_class,) if apart else tuple(range(model.n_classes)),
         )
         for number in held

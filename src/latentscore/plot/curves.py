@@ -250,7 +250,7 @@ def _expected(
 def _curve(model: Model, number: int, theta: np.ndarray, case: Case) -> Curve:
     condition = case.condition
     points = condition.points(model.dimensions, theta)
-    return model.curve_at(number, points, condition.design, condition.latent_class or 0)
+    return model.curves.at(number, points, condition.design, condition.latent_class or 0)
 
 
 def _information(model: Any, axis: int, theta: np.ndarray, cases: list[Case]) -> np.ndarray:

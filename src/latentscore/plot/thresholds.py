@@ -144,7 +144,7 @@ def _thresholds(
         steps = [min(coding.positions[k - 1 : k + 1]) for k in form.categories]
         for place, (_, _, condition) in enumerate(cases):
             latent_class = condition.latent_class or 0
-            intercepts, loadings, _ = model.item_values(number, condition.design, latent_class)
+            intercepts, loadings, _ = model.curves.values([number], condition.design, latent_class)
             origin = condition.points(model.dimensions, np.zeros(1))[:, item.dimensions]
             shifted = (intercepts + (loadings * origin) @ form.scoring.T)[0]
             values = item.family.thresholds(item, shifted) / (loadings[0, own] or np.nan)

@@ -9,17 +9,17 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from latentscore.data import Sample, Schema
-from latentscore.engine.backends.datasets import Dataset, InMemory, UserData, encode
+from latentscore.engine.backends.datasets import Dataset, InMemory, UserData
+from latentscore.engine.backends.reading import encode
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
-from latentscore.engine.layout import Layout
-from latentscore.engine.rules import Rule
 from latentscore.engine.scoring import Scorer
 from latentscore.exceptions import InputError
-from latentscore.inference.covariance import curvature_at, invert
-from latentscore.inference.scale import ScaleRule, through_the_rule
-from latentscore.model import Model, Population, Status
+from latentscore.inference.covariance import Uncertainty, uncertainty_at
+from latentscore.inference.scale import Optimum, through_the_rule
+from latentscore.model import Model, Population
 from latentscore.model.population import with_common_prior
+from latentscore.model.spec import ScaleRule
 
 
 class FitStatistics(NamedTuple):
@@ -42,20 +42,12 @@ class FitStatistics(NamedTuple):
         return -2 * self.loglik * self.weight_factor + float(np.log(self.n)) * self.n_params
 
 
-class Uncertainty(NamedTuple):
-    """Over the rows of the parameter table, on standardised design columns."""
-
-    covariance: np.ndarray
-    undetermined: np.ndarray  # rows with no standard error, such as those at a bound
-
-
 class Training(NamedTuple):
     """The people that were fitted. A saved model has none of this."""
 
     dataset: Dataset
     frequency_weights: bool
-    rule: Rule
-    at_edge: np.ndarray  # for each row of the parameter table
+    optimum: Optimum
 
 
 @dataclass(eq=False)
@@ -152,22 +144,14 @@ class Calibration:
         size = len(self.model.table)
         if self.training is None or not self.model.table.n_free:
             return Uncertainty(np.zeros((size, size)), np.ones(size, bool))
+        runner = self.runner()
         with serial_blas():
-            self.known_uncertainty = self._uncertainty(self.training)
+            held, undetermined = uncertainty_at(self.training.optimum, runner, self.is_robust)
+            covariance = through_the_rule(
+                held, self.model, self.scale_rule, self.schema.design, runner
+            )
+        self.known_uncertainty = Uncertainty(covariance, undetermined)
         return self.known_uncertainty
-
-    def _uncertainty(self, training: Training) -> Uncertainty:
-        model, layout, runner = self.model, Layout(self.model), self.runner()
-        curvature = curvature_at(model, layout, training.rule, runner, self.is_robust)
-        free = ((model.table.status == Status.FREE) & ~training.at_edge)[layout.tracked_rows]
-        covariance, undetermined = invert(curvature, free)
-        # Index -1 stands for a fixed row, and reaches the padding.
-        rows = layout.tracked_of_row
-        covariance = np.pad(covariance, (0, 1)).take(rows, axis=0).take(rows, axis=1)
-        covariance = through_the_rule(
-            covariance, model, self.scale_rule, self.schema.design, runner
-        )
-        return Uncertainty(covariance, np.append(undetermined, False)[rows] | training.at_edge)
 
 
 def calibration_of(model: Any) -> Calibration:

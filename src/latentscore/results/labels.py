@@ -29,13 +29,6 @@ def item_index(schema: Schema) -> pd.Index:
     return pd.Index([item.name for item in schema.items], name="item", tupleize_cols=False)
 
 
-def item_numbers(names: Any, schema: Schema, option: str) -> list[int]:
-    """The numbers of the items that an option names, less any that were left out of the fit."""
-    number = {item.name: index for index, item in enumerate(schema.items)}
-    known = known_names(names, [*number, *schema.left_out], option, "an item")
-    return [number[name] for name in known if name in number]
-
-
 def chosen_items(items: Any, schema: Schema) -> list[int]:
     """The numbers of the items that a result is wanted for, each once; by default all."""
     number = {item.name: index for index, item in enumerate(schema.items)}

@@ -9,7 +9,6 @@ from scipy.sparse import csr_array
 from latentscore.data.limits import check_limit
 from latentscore.exceptions import InputError
 from latentscore.inference.quadrature import chunks, distinct, shared_nodes
-from latentscore.inference.runs import Runs
 from latentscore.model import Model
 from latentscore.results.calibration import Calibration
 
@@ -35,7 +34,7 @@ class SumScores:
     def __init__(
         self, model: Model, items: Sequence[int], design: np.ndarray, weights: np.ndarray
     ) -> None:
-        self._model, self._runs, self._nodes = model, Runs(model), shared_nodes(model, design)
+        self._model, self._curves, self._nodes = model, model.curves, shared_nodes(model, design)
         first, pattern = distinct(design)
         self._design, self._weights = design[first], np.bincount(pattern, weights)
         with_dif = set(model.table.item[model.table.is_dif].tolist())
@@ -94,12 +93,12 @@ class SumScores:
             own = design[first[part]]
             mass = np.zeros((len(own), *nodes.theta.shape[1:3]))
             members = np.flatnonzero((group >= part.start) & (group < part.stop))
-            for run in chunks(len(members), nodes.size):
-                rows = members[run]
+            for batch in chunks(len(members), nodes.size):
+                rows = members[batch]
                 prior = self._weights[rows, None, None] * nodes.prior(model, design[rows])
                 np.add.at(mass, group[rows] - part.start, prior)
             cells = np.flatnonzero(mass > 1e-14 * mass.max())
-            curves = (model.curve(index, nodes.theta, own) for index in self._with_dif)
+            curves = (model.curves.curve([index], nodes.theta, own) for index in self._with_dif)
             tables = [c.probabilities.reshape(-1, mass.size).take(cells, axis=1) for c in curves]
             entries = np.ones(len(cells)), cells % nodes.size, np.arange(len(cells) + 1)
             yield mass.take(cells)[None], tables, csr_array(entries, (len(cells), nodes.size))
@@ -107,9 +106,9 @@ class SumScores:
     def _at(self, pooled: np.ndarray) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
         """Blocks of the nodes that hold anyone, and the other items' (categories, nodes) tables."""
         nodes, tables = self._nodes, []
-        for run in self._runs.split(nodes.size, self._plain):
-            found = self._runs.curve(run, nodes.theta, self._design).probabilities
-            tables += list(found.reshape(len(found), len(run), -1).swapaxes(0, 1))
+        for batch in self._curves.batches(nodes.size, self._plain):
+            found = self._curves.curve(batch, nodes.theta, self._design).probabilities
+            tables += list(found.reshape(len(found), len(batch), -1).swapaxes(0, 1))
         held = np.flatnonzero(pooled.any(axis=0))
         for part in chunks(len(held), 8 * self._n_sums):
             yield held[part], [table.take(held[part], axis=1) for table in tables]

@@ -10,9 +10,8 @@ from scipy.special import stdtr
 
 from latentscore.data import ItemCoding
 from latentscore.data.checks import check_confidence
-from latentscore.inference.runs import Runs
 from latentscore.model import Item, Status
-from latentscore.model.model import ItemValues
+from latentscore.model.item_curves import ItemValues
 from latentscore.model.population import with_common_prior
 from latentscore.model.rescaling import to_raw_columns
 from latentscore.results.calibration import Calibration
@@ -130,11 +129,11 @@ def item_parameters(calibration: Calibration, covariates: Any = None) -> pd.Data
     model, schema = calibration.model, calibration.schema
     design = schema.design.origin if covariates is None else design_at(schema, covariates)
     is_polytomous = any(len(item.form.shift) > 1 for item in model.items)
-    owners, runs = np.tile(range(len(model.items)), model.n_classes), Runs(model)
+    owners, curves = np.tile(range(len(model.items)), model.n_classes), model.curves
     found: dict[str, np.ndarray] = defaultdict(lambda: np.full(len(owners), np.nan))
-    for c, run in product(range(model.n_classes), runs.split(1)):
-        item, values = model.items[run[0]], runs.values(run, design, c)
-        rows = np.add(run, c * len(model.items))
+    for c, batch in product(range(model.n_classes), curves.batches(1)):
+        item, values = model.items[batch[0]], curves.values(batch, design, c)
+        rows = np.add(batch, c * len(model.items))
         for name, column in _textbook_form(item, values, model.dimensions, is_polytomous).items():
             found[name][rows] = column
     steps = [name for name in found if name.startswith("threshold_")]

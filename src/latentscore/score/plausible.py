@@ -12,9 +12,13 @@ from latentscore.data.checks import check_count, generator
 from latentscore.engine.backends.threads import ordered_map, serial_blas
 from latentscore.engine.blocks import cut
 from latentscore.engine.modes import Likelihoods, inverse
-from latentscore.engine.scoring import Posterior, Scorer
+from latentscore.engine.rules import Grid
+from latentscore.engine.scoring import Scorer
+from latentscore.inference.quadrature import chunks
 from latentscore.results.calibration import calibration_of
-from latentscore.score.grid_draws import GridSampler
+from latentscore.score.grid_draws import draw_on_grid
+
+_MOST_GRID_NODES = 400
 
 
 def plausible_values(
@@ -48,8 +52,8 @@ def plausible_values(
 
     Notes
     -----
-    Skewed posteriors keep their shape. With categorical items, one dimension, and no covariates or
-    classes, draws invert the posterior's distribution function, interpolated on a grid. Otherwise
+    Skewed posteriors keep their shape. With categorical items, one dimension and no classes,
+    draws invert the posterior's distribution function, interpolated on a grid. Otherwise
     the class is drawn from its posterior probabilities, and θ given the class by a
     Metropolis-Hastings chain on the exact posterior.
 
@@ -80,11 +84,13 @@ def _frame(
         content = zlib.crc32(sample.codes[rows].tobytes() + sample.values[rows].tobytes())
         return np.random.default_rng([seed, int(rows[0]), content])
 
-    def on_the_grid(grid: GridSampler, rows: np.ndarray) -> None:
-        draws[0][:, rows] = grid.draw(sample.codes[rows], n_draws, generator_for(rows))
+    def on_the_grid(grid: Grid, rows: np.ndarray) -> None:
+        rng, (theta, weights) = generator_for(rows), scorer.on_nodes(sample, rows, grid)
+        for part in chunks(len(rows), 32 * grid.size):
+            draws[0][:, rows[part]] = draw_on_grid(theta.ravel(), weights[part, 0], n_draws, rng).T
 
-    def by_chains(posterior: Posterior, rows: np.ndarray) -> None:
-        (_, probabilities, means, covariances), rng = posterior, generator_for(rows)
+    def by_chains(rows: np.ndarray) -> None:
+        (_, probabilities, means, covariances), rng = moments, generator_for(rows)
         below = probabilities[rows].cumsum(axis=1)[:, :-1]
         classes = (below < rng.random((n_draws, len(rows), 1))).sum(axis=2)
         theta = np.empty((n_draws, len(rows), size))
@@ -98,12 +104,11 @@ def _frame(
         draws[:size, :, rows], draws[size:, :, rows] = theta.transpose(2, 0, 1), classes
 
     with serial_blas():
-        if GridSampler.suits(model):
-            fill = partial(on_the_grid, GridSampler(model))
-            list(ordered_map(fill, cut(sample.valid, scorer.answer_keys), n_jobs))
-        if (left := sample.valid & np.isnan(draws[0, 0])).any():
-            fill = partial(by_chains, scorer.score(sample, "eap", n_jobs))
-            list(ordered_map(fill, cut(left, scorer.answer_keys), n_jobs))
+        moments, parts = scorer.score(sample, "eap", n_jobs), cut(sample.valid, scorer.answer_keys)
+        most = _MOST_GRID_NODES * (size == 1 and not model.has_classes and bool(parts))
+        rule = scorer.rule_for(moments, np.flatnonzero(sample.valid), most)
+        fill: Any = partial(on_the_grid, rule) if isinstance(rule, Grid) else by_chains
+        list(ordered_map(fill, parts, n_jobs))
     columns = [f"{name}_pv{k}" for name in names for k in range(1, n_draws + 1)]
     frame = pd.DataFrame(draws.reshape(len(columns), -1).T, sample.index, columns, copy=False)
     if model.has_classes and sample.valid.all():
@@ -114,7 +119,7 @@ def _frame(
 class _Chain:
     """An independence sampler for each person, with a t proposal around the posterior's moments.
 
-    Every posterior here is log-concave within a class, so the t's tails cover it and the chain
+    Every posterior's tails are at most normal, so the t's cover them and the chain
     forgets its past at a geometric rate (Mengersen & Tweedie, 1996).
     """
 
@@ -134,7 +139,7 @@ class _Chain:
         )
         self._class, self._rng = latent_class, rng
         self._prior_mean = model.latent_mean(design, latent_class)
-        self._prior_precision = inverse(model.latent_covariance(design, latent_class))
+        self._whitener, self._shape = inverse(model.latent_root(design, latent_class)), model.shape
         self._centre, self._root = mean, np.linalg.cholesky(covariance)
         self._df, self._steps = 4 + 2 * size, 4 + 3 * size
         self._theta, self._log_ratio = mean.copy(), np.full(len(rows), -np.inf)
@@ -145,10 +150,10 @@ class _Chain:
         for _ in range(self._steps):
             t = rng.standard_normal((n, size)) * np.sqrt(df / rng.chisquare(df, (n, 1)))
             proposal = self._centre + np.einsum("nij,nj->ni", self._root, t)
-            apart = proposal - self._prior_mean
+            z = np.einsum("nij,nj->ni", self._whitener, proposal - self._prior_mean)
             log_ratio = (
                 self._likelihoods.at(proposal, self._class).loglik
-                - 0.5 * np.einsum("ni,nij,nj->n", apart, self._prior_precision, apart)
+                + (-z * z / 2 if self._shape is None else self._shape.log_density(z)).sum(axis=1)
                 + 0.5 * (df + size) * np.log1p(np.einsum("ni,ni->n", t, t) / df)
             )
             moves = log_ratio + rng.standard_exponential(n) > self._log_ratio

@@ -12,7 +12,6 @@ from latentscore.data.items.coding import NO_ANSWER
 from latentscore.data.messages import listed
 from latentscore.data.tables.table import aligned, as_frame
 from latentscore.exceptions import InputError
-from latentscore.inference.runs import Runs
 from latentscore.model import Model
 from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.simulate.sample import SimulatedSample
@@ -167,6 +166,7 @@ def _draw_theta(
     model: Model, design: np.ndarray, classes: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     theta = rng.standard_normal((len(design), len(model.dimensions)))
+    theta = theta if model.shape is None else model.shape.from_normal(theta)
     for c in range(model.n_classes):
         own = classes == c
         rows = design[own] if design.shape[1] > 1 else design[:1]
@@ -187,15 +187,15 @@ def _draw_answers(
     is_measured = np.array([item.kind != "ordinal" for item in calibration.schema.items])
     codes = np.zeros((n, len(is_measured)), np.int8, order="F")
     measured = np.zeros((n, is_measured.sum()), order="F")
-    places, runs = np.cumsum(is_measured) - 1, Runs(model)
+    places, curves = np.cumsum(is_measured) - 1, model.curves
     for c in np.unique(classes).tolist():
         own = classes == c if model.n_classes > 1 else slice(None)
         own_theta, own_design = theta[own], design[own]
-        for run in runs.split(len(own_theta)):
+        for batch in curves.batches(len(own_theta)):
             # People lie along the nodes' axis when items take the rows.
-            points = own_theta[None, None] if len(run) > 1 else own_theta[:, None, None]
-            drawn = runs.curve(run, points, own_design, [c]).draw(rng).reshape(len(run), -1)
-            for j, answers in zip(run, drawn, strict=True):
+            points = own_theta[None, None] if len(batch) > 1 else own_theta[:, None, None]
+            drawn = curves.curve(batch, points, own_design, [c]).draw(rng).reshape(len(batch), -1)
+            for j, answers in zip(batch, drawn, strict=True):
                 column = measured[:, places[j]] if is_measured[j] else codes[:, j]
                 column[own] = answers
     return codes, measured

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from latentscore.data import ReadOptions, Sample, Schema, as_table, read
+from latentscore.data import Sample
 from latentscore.engine.backends.runner import Runner, ThreadRunner
 from latentscore.engine.blocks import AnswerKeys
 from latentscore.model import Model
@@ -53,21 +53,3 @@ class InMemory(Dataset):
 
     def per_person(self, function: Callable[[Sample], pd.DataFrame]) -> pd.DataFrame:
         return function(self.sample)
-
-
-def learn(data: UserData, options: ReadOptions) -> tuple[Schema, Dataset]:
-    """Learn how to code the data, and code them."""
-    if data.is_lazy:
-        from latentscore.engine.backends import distributed
-
-        return distributed.learn(data, options)
-    schema, sample = read(as_table(*data), options)
-    return schema, InMemory(sample)
-
-
-def encode(data: UserData, schema: Schema) -> Dataset:
-    if data.is_lazy:
-        from latentscore.engine.backends import distributed
-
-        return distributed.encode(data, schema)
-    return InMemory(schema.encode(as_table(*data)))

@@ -1,6 +1,6 @@
 """The arrays that kernels read and write.
 
-A *unit* is one item in one class. An *axis* is a coordinate of (1, θ₁, θ₂, ...), so that a
+A *version* is one item in one class. An *axis* is a coordinate of (1, θ₁, θ₂, ...), so that a
 predictor is a dot product with it. Arrays over nodes end in (vectors, LANES).
 """
 
@@ -18,27 +18,26 @@ def _record(integers: str, floats: str = "") -> np.dtype:
     return np.dtype(fields + [(name, "f8") for name in floats.split()], align=True)
 
 
-UNIT = _record(
+VERSION = _record(
     "latent_class density value_column n_axes first_part end_part first_predictor end_predictor "
     "first_answer end_answer"
 )
-PART = _record("unit first_predictor end_predictor")
+PART = _record("version first_predictor end_predictor")
 ANSWER = _record("first_link end_link gap", "log_floor")
 LINK = _record("part predictor", "weight")
 # Adds weight × value[row] × design[column] to a predictor's coefficient on one of its item's axes.
 # `head` is the first predictor of the same part.
 ENTRY = _record("predictor head axis column row tracked", "weight")
-# `columns` has a bit for each design column that moves the unit.
-UNIT_ENTRIES = _record("first end columns n_tracked_axes block")
+# `columns` has a bit for each design column that moves the version.
+SPAN = _record("first end columns n_tracked_axes tile")
 LATENT_ENTRY = _record("latent_class slot column row tracked")
-BLOCK = _record("first size offset")
 
 
 class Structure(NamedTuple):
     """The items, flattened."""
 
-    units: np.ndarray
-    axes: np.ndarray  # (units, most axes)
+    versions: np.ndarray
+    axes: np.ndarray  # (versions, most axes)
     parts: np.ndarray
     answers: np.ndarray
     links: np.ndarray
@@ -50,10 +49,10 @@ class Routes(NamedTuple):
     """How parameters reach the items and the latent distribution."""
 
     entries: np.ndarray
-    unit_entries: np.ndarray
+    spans: np.ndarray
     latent_entries: np.ndarray
-    blocks: np.ndarray  # diagonal blocks of the curvature: the latent one, then one for each item
-    units_moving_first: np.ndarray
+    tiles: np.ndarray  # of the curvature: the latent distribution's, then one for each item
+    moving_first: np.ndarray
     n_moving: int
     # First the pooled items, with one part that is the same for everyone; last those that move.
     item_order: np.ndarray
@@ -71,7 +70,7 @@ class Rows(NamedTuple):
     cell_pattern: np.ndarray
     cell_missing: np.ndarray
     cell_level: np.ndarray  # the mean answer, from 0 to N_LEVELS − 1: a hint of where θ lies
-    run_end: np.ndarray  # where a cell starts a run that differs in nothing but its answers
+    booklet_end: np.ndarray  # where a cell starts many that answered the same items
     patterns: np.ndarray
 
 
@@ -84,6 +83,7 @@ class Nodes(NamedTuple):
     roots: np.ndarray  # (cells or 1, classes, dimensions, dimensions)
     per_cell: bool
     band: int  # vectors with the same θ₁; all of them, unless the nodes are a grid
+    n_bands: int
     # If there are shifts, each cell overwrites the points with quantiles[digits XOR its shift].
     shifts: np.ndarray = np.zeros((0, 0), np.int64)  # (cells, dimensions)
     digits: np.ndarray = np.zeros((0, 0), np.int64)  # (dimensions, nodes)
@@ -142,6 +142,16 @@ class LouisWork(NamedTuple):
     factors: np.ndarray  # (tracked parameters, cells × classes × groups, LANES)
 
 
+class ShapeWork(NamedTuple):
+    components: np.ndarray  # (components, 3)
+    terms: np.ndarray  # (components, 2, LANES)
+    log_density: np.ndarray  # (nodes)
+    scores: np.ndarray  # (slots, nodes)
+    vectors: np.ndarray  # (2, slots)
+    gradient: np.ndarray  # (slots,), of everyone with the present covariates
+    hessian: np.ndarray  # (slots, slots)
+
+
 class Output(NamedTuple):
     loglik: np.ndarray  # (rows,)
     class_probabilities: np.ndarray  # (rows, classes)
@@ -149,4 +159,6 @@ class Output(NamedTuple):
     covariances: np.ndarray  # (cells, classes, dimensions, dimensions)
     extent: np.ndarray  # (3, classes, dimensions): −lowest reach, highest reach, top precision
     gradient: np.ndarray
-    curvature: np.ndarray  # the blocks, flat
+    curvature: np.ndarray  # the tiles, flat
+    densities: np.ndarray  # (cells, classes, nodes), or empty
+    nodes: np.ndarray  # (cells, classes, dimensions, nodes), or empty

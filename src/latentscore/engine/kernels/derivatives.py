@@ -61,18 +61,18 @@ def derivatives(
     for g in range(len(people.theta)):
         for j in range(n_items):
             u = latent_class * n_items + j
-            unit = structure.units[u]
+            version = structure.versions[u]
             given, seen = load(people.answers, g, j), load(people.seen, g, j)
             if not any_above(seen, 0.0):
                 continue
             _predict(u, g, values, people, structure, routes, work)
-            if unit["density"] != CATEGORICAL:
+            if version["density"] != CATEGORICAL:
                 _add_numeric(u, g, given, seen, with_expected, structure, work, out)
                 continue
-            for p in range(unit["first_part"], unit["end_part"]):
+            for p in range(version["first_part"], version["end_part"]):
                 _part_moments(p, structure, work)
-            for index in range(unit["first_answer"], unit["end_answer"]):
-                distance = given - (index - unit["first_answer"])
+            for index in range(version["first_answer"], version["end_answer"]):
+                distance = given - (index - version["first_answer"])
                 chosen = where_less(distance * distance, splat(0.25), seen, splat(0.0))
                 if with_expected or any_above(chosen, 0.0):
                     _answer_terms(index, u, structure, work)
@@ -91,17 +91,17 @@ def _predict(
     routes: Routes,
     work: Work,
 ) -> None:
-    unit, slopes = structure.units[u], work.slopes
-    for k in range(unit["first_predictor"], unit["end_predictor"]):
-        for a in range(unit["n_axes"]):
+    version, slopes = structure.versions[u], work.slopes
+    for k in range(version["first_predictor"], version["end_predictor"]):
+        for a in range(version["n_axes"]):
             store(splat(0.0), slopes, k, a)
-    for e in range(routes.unit_entries[u]["first"], routes.unit_entries[u]["end"]):
+    for e in range(routes.spans[u]["first"], routes.spans[u]["end"]):
         entry = routes.entries[e]
         effect = entry["weight"] * values[entry["row"]] * load(people.design, g, entry["column"])
         add_to(effect, slopes, entry["predictor"], entry["axis"])
-    for k in range(unit["first_predictor"], unit["end_predictor"]):
+    for k in range(version["first_predictor"], version["end_predictor"]):
         predictor = load(slopes, k, 0)
-        for a in range(1, unit["n_axes"]):
+        for a in range(1, version["n_axes"]):
             predictor += load(slopes, k, a) * load(people.theta, g, structure.axes[u, a])
         store(predictor, work.predictors, k, 0)
         store(predictor, work.probabilities, k, 0)
@@ -112,7 +112,7 @@ def _part_moments(p: int, structure: Structure, work: Work) -> None:
     part = structure.parts[p]
     first, end, moments = part["first_predictor"], part["end_predictor"], work.moments
     store(softmax(work.probabilities, first, end, 0), moments, p, 0, 0)
-    for a in range(1, structure.units[part["unit"]]["n_axes"]):
+    for a in range(1, structure.versions[part["version"]]["n_axes"]):
         mean = splat(0.0)
         for k in range(first, end):
             mean += load(work.probabilities, k, 0) * load(work.slopes, k, a)
@@ -129,7 +129,7 @@ def _part_moments(p: int, structure: Structure, work: Work) -> None:
 def _answer_terms(index: int, u: int, structure: Structure, work: Work) -> None:
     """Fill the lower triangle of `work.answer`."""
     answer = structure.answers[index]
-    for a in range(structure.units[u]["n_axes"]):
+    for a in range(structure.versions[u]["n_axes"]):
         for b in range(a + 1):
             summed = splat(0.0)
             for i in range(answer["first_link"], answer["end_link"]):
@@ -150,7 +150,7 @@ def _add_observed(
     u: int, g: int, weight: Vector, structure: Structure, work: Work, out: Result
 ) -> None:
     axes = structure.axes[u]
-    for a in range(structure.units[u]["n_axes"]):
+    for a in range(structure.versions[u]["n_axes"]):
         for b in range(a + 1):
             add_to(weight * load(work.answer, a, b), out.observed, g, axes[a], axes[b])
 
@@ -160,7 +160,7 @@ def _add_expected(
     u: int, g: int, probability: Vector, structure: Structure, work: Work, out: Result
 ) -> None:
     """Add P s s′ to the information, and P (s s′ − H) s to Warm's term."""
-    axes, n_axes = structure.axes[u], structure.units[u]["n_axes"]
+    axes, n_axes = structure.axes[u], structure.versions[u]["n_axes"]
     stride = structure.n_dimensions + 1
     for a in range(1, n_axes):
         for b in range(1, a + 1):
@@ -183,13 +183,13 @@ def _add_numeric(
     work: Work,
     out: Result,
 ) -> None:
-    unit, axes, stride = structure.units[u], structure.axes[u], structure.n_dimensions + 1
-    k = unit["first_predictor"]
+    version, axes, stride = structure.versions[u], structure.axes[u], structure.n_dimensions + 1
+    k = version["first_predictor"]
     loss, slope, _, second, third = numeric(
-        unit["density"], given, load(work.predictors, k, 0), load(work.predictors, k + 1, 0)
+        version["density"], given, load(work.predictors, k, 0), load(work.predictors, k + 1, 0)
     )
     add_to(-seen * loss, out.observed, g, 0, 0)
-    for a in range(1, unit["n_axes"]):
+    for a in range(1, version["n_axes"]):
         add_to(-seen * slope * load(work.slopes, k, a), out.observed, g, axes[a], 0)
         for b in range(1, a + 1):
             square = seen * load(work.slopes, k, a) * load(work.slopes, k, b)
@@ -197,7 +197,7 @@ def _add_numeric(
             if with_expected:
                 pair = axes[a] * stride + axes[b]
                 add_to(second * square, out.expected, g, pair, 0)
-                for c in range(1, unit["n_axes"]):
+                for c in range(1, version["n_axes"]):
                     add_to(third * square * load(work.slopes, k, c), out.expected, g, pair, axes[c])
 
 
@@ -213,6 +213,6 @@ def gather_lanes(
     """Copy the chosen rows' answers into lanes."""
     for i in range(len(chosen)):
         for j in range(codes.shape[1]):
-            code, column = codes[chosen[i], j], structure.units[j]["value_column"]
+            code, column = codes[chosen[i], j], structure.versions[j]["value_column"]
             answers[i // LANES, j, i % LANES] = values[chosen[i], column] if column >= 0 else code
             seen[i // LANES, j, i % LANES] = code >= 0

@@ -1,9 +1,9 @@
 """Many people's posteriors from a few, in one dimension.
 
-People with the same covariates who answered the same items differ only in one statistic,
-Σ loading × score, and all that the E-step needs is smooth in it. So posteriors are computed on
-evenly spaced knots, and each person is a Lagrange blend of the nearest eight. The error in a
-log-likelihood is about 1e-9.
+People with the same covariates who answered the same items, a *booklet*, differ only in one
+statistic, Σ loading × score, and all that the E-step needs is smooth in it. So posteriors are
+computed on evenly spaced knots, and each person is a Lagrange blend of the nearest eight. The error
+in a log-likelihood is about 1e-9.
 """
 
 import math
@@ -13,7 +13,15 @@ from numpy.polynomial import polynomial
 
 from latentscore.compiled.decorators import inlined
 from latentscore.compiled.simd import LANES, add_to, load, splat, store, total
-from latentscore.engine.kernels.arrays import CellWork, ItemWork, KnotWork, Output, Rows, Structure
+from latentscore.engine.kernels.arrays import (
+    CellWork,
+    ItemWork,
+    KnotWork,
+    Output,
+    PriorWork,
+    Rows,
+    Structure,
+)
 from latentscore.engine.kernels.posterior import observe, sum_statistics
 
 LOG_INTEGRAL, MEAN, MASS = range(3)
@@ -26,9 +34,8 @@ _AXES = np.eye(2, LANES)
 
 @inlined
 def place_knots(
-    first_row: int,
-    end_row: int,
-    log_variance: float,
+    cell: int,
+    prior: PriorWork,
     rows: Rows,
     structure: Structure,
     items: ItemWork,
@@ -37,13 +44,16 @@ def place_knots(
     out: Output,
 ) -> tuple[int, float, float]:
     """The number of knots, the first, and their spacing; no knots if they would save nothing."""
+    if not (rows.booklet_end[cell] and len(work.statistic)):
+        return 0, 0.0, 0.0
+    first_row, end_row = rows.cell_start[cell], rows.cell_start[rows.booklet_end[cell]]
     low, high, c = math.inf, -math.inf, len(cells.linear) - 1
     for row in range(first_row, end_row):
         sum_statistics(row, c, rows, structure, items.statistics, cells.linear)
         out.loglik[row], statistic = cells.linear[0, 0, 0], cells.linear[0, 0, 1]
         work.statistic[row] = statistic
         low, high = statistic if statistic < low else low, statistic if statistic > high else high
-    spacing = _SPACING * math.exp(-0.5 * log_variance)
+    spacing = _SPACING * math.exp(-0.5 * prior.slots[0, 1])
     needed = (high - low) / spacing + LANES + 1
     if not 0 < 3 * needed < end_row - first_row:
         return 0, 0.0, 0.0

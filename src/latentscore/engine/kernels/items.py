@@ -1,6 +1,6 @@
 """From parameters to tables over the nodes, and from posterior mass back to the gradient.
 
-A unit is *opened* for the covariates at hand, its parts are *tabulated* when someone first needs
+A version is *opened* for the covariates at hand, its parts are *tabulated* when someone first needs
 them, and both are *closed* into the sums when the covariates or the nodes change.
 """
 
@@ -15,7 +15,7 @@ from latentscore.engine.kernels.densities import CATEGORICAL, numeric, numeric_c
 
 
 @inlined
-def open_unit(
+def open_version(
     u: int,
     structure: Structure,
     routes: Routes,
@@ -23,17 +23,17 @@ def open_unit(
     design: np.ndarray,
     work: ItemWork,
 ) -> None:
-    unit, natural, statistics = structure.units[u], work.natural, work.statistics
-    for k in range(unit["first_predictor"], unit["end_predictor"]):
-        for a in range(unit["n_axes"]):
+    version, natural, statistics = structure.versions[u], work.natural, work.statistics
+    for k in range(version["first_predictor"], version["end_predictor"]):
+        for a in range(version["n_axes"]):
             natural[k, a] = 0.0
-    for e in range(routes.unit_entries[u]["first"], routes.unit_entries[u]["end"]):
+    for e in range(routes.spans[u]["first"], routes.spans[u]["end"]):
         entry = routes.entries[e]
         effect = entry["weight"] * values[entry["row"]] * design[entry["column"]]
         natural[entry["predictor"], entry["axis"]] += effect
-    for index in range(unit["first_answer"], unit["end_answer"]):
+    for index in range(version["first_answer"], version["end_answer"]):
         answer = structure.answers[index]
-        for a in range(unit["n_axes"]):
+        for a in range(version["n_axes"]):
             term = 0.0
             for i in range(answer["first_link"], answer["end_link"]):
                 link = structure.links[i]
@@ -51,7 +51,7 @@ def _predictor(
     k: int, u: int, v: int, structure: Structure, nodes: np.ndarray, natural: np.ndarray
 ) -> Vector:
     result = splat(natural[k, 0])
-    for a in range(1, structure.units[u]["n_axes"]):
+    for a in range(1, structure.versions[u]["n_axes"]):
         result += natural[k, a] * load(nodes, structure.axes[u, a], v)
     return result
 
@@ -68,8 +68,8 @@ def tabulate(
         low, high = had_low if had_low < low else low, had_high if had_high > high else high
     work.span[p, 0], work.span[p, 1] = low, high
     part = structure.parts[p]
-    u, first, end = part["unit"], part["first_predictor"], part["end_predictor"]
-    density, expected = structure.units[u]["density"], work.expected
+    u, first, end = part["version"], part["first_predictor"], part["end_predictor"]
+    density, expected = structure.versions[u]["density"], work.expected
     constant = 0.0 if density == CATEGORICAL else numeric_constant(density, work.number[p])
     for v in range(low, high):
         if had_low <= v < had_high:
@@ -95,7 +95,7 @@ def close_part(
     p: int, n_axes: int, task: int, structure: Structure, nodes: np.ndarray, work: ItemWork
 ) -> None:
     part = structure.parts[p]
-    u, first, end = part["unit"], part["first_predictor"], part["end_predictor"]
+    u, first, end = part["version"], part["first_predictor"], part["end_predictor"]
     low, high = work.span[p, 0], work.span[p, 1]
     for k in range(first, end):
         for a in range(n_axes):
@@ -114,8 +114,8 @@ def _add_part_curvature(
     p: int, n_axes: int, task: int, structure: Structure, nodes: np.ndarray, work: ItemWork
 ) -> None:
     part = structure.parts[p]
-    u, first, end = part["unit"], part["first_predictor"], part["end_predictor"]
-    density, expected, hessian = structure.units[u]["density"], work.expected, work.hessian
+    u, first, end = part["version"], part["first_predictor"], part["end_predictor"]
+    density, expected, hessian = structure.versions[u]["density"], work.expected, work.hessian
     low, high = work.span[p, 0], work.span[p, 1]
     second = work.normaliser  # the part is being closed, so its row is free
     for k in range(first, end):
@@ -140,7 +140,7 @@ def _add_part_curvature(
 
 
 @inlined
-def close_unit(
+def close_version(
     u: int,
     structure: Structure,
     routes: Routes,
@@ -148,8 +148,8 @@ def close_unit(
     work: ItemWork,
     gradient: np.ndarray,
 ) -> None:
-    unit, wired, residual = structure.units[u], routes.unit_entries[u], work.residual
-    for index in range(unit["first_answer"], unit["end_answer"]):
+    version, wired, residual = structure.versions[u], routes.spans[u], work.residual
+    for index in range(version["first_answer"], version["end_answer"]):
         answer = structure.answers[index]
         for i in range(answer["first_link"], answer["end_link"]):
             link = structure.links[i]
@@ -169,13 +169,13 @@ def close_unit(
         if entry["tracked"] >= 0:
             weight = entry["weight"] * design[entry["column"]]
             gradient[entry["tracked"]] += weight * residual[entry["predictor"], entry["axis"]]
-    for k in range(unit["first_predictor"], unit["end_predictor"]):
+    for k in range(version["first_predictor"], version["end_predictor"]):
         for a in range(wired["n_tracked_axes"]):
             residual[k, a] = 0.0
 
 
 @inlined
-def close_unit_curvature(
+def close_version_curvature(
     u: int,
     structure: Structure,
     routes: Routes,
@@ -183,18 +183,16 @@ def close_unit_curvature(
     hessian: np.ndarray,
     curvature: np.ndarray,
 ) -> None:
-    """Add to the unit's block. Each pair of entries is taken once; the caller symmetrises."""
-    unit, wired = structure.units[u], routes.unit_entries[u]
-    block = routes.blocks[wired["block"]]
+    """Add to the version's tile. Each pair of entries is taken once; the caller symmetrises."""
+    version, wired = structure.versions[u], routes.spans[u]
+    tile = routes.tiles[wired["tile"]]
     for e in range(wired["first"], wired["end"]):
         left = routes.entries[e]
         k, head = left["predictor"], left["head"]
         if left["tracked"] < 0 or hessian[k, 0, k - head, 0] == 0:
             continue
         weight = left["weight"] * design[left["column"]]
-        start = (
-            block["offset"] + (left["tracked"] - block["first"]) * block["size"] - block["first"]
-        )
+        start = tile["offset"] + (left["tracked"] - tile["first"]) * tile["size"] - tile["first"]
         for f in range(e, wired["first"] - 1, -1):  # entries are sorted by predictor
             right = routes.entries[f]
             if right["head"] != head:
@@ -203,7 +201,7 @@ def close_unit_curvature(
                 second = hessian[k, left["axis"], right["predictor"] - head, right["axis"]]
                 both = weight * right["weight"] * design[right["column"]]
                 curvature[start + right["tracked"]] += (0.5 if e == f else 1.0) * both * second
-    for k in range(unit["first_predictor"], unit["end_predictor"]):
+    for k in range(version["first_predictor"], version["end_predictor"]):
         for a in range(wired["n_tracked_axes"]):
             for m in range(hessian.shape[2]):
                 for b in range(wired["n_tracked_axes"]):

@@ -18,42 +18,45 @@ from latentscore.engine.kernels.arrays import (
     PriorWork,
     Routes,
     Rows,
+    ShapeWork,
     Structure,
 )
 from latentscore.engine.kernels.posterior import DENSITY, N_ACTIVE, sum_moments
 from latentscore.engine.kernels.prior import MOMENTS, SCORE, normal_score
+from latentscore.engine.kernels.shape import weigh_scores
 
 
 @inlined
 def add_factors(
-    row: int,
+    cell: int,
     c: int,
     first_column: int,
-    design: np.ndarray,
     rows: Rows,
     structure: Structure,
     routes: Routes,
     items: ItemWork,
     prior: PriorWork,
+    shape: ShapeWork | None,
     cells: CellWork,
     work: LouisWork,
 ) -> None:
     _orthonormalise(c, cells, work)
-    n_items = rows.codes.shape[1]
+    row, n_items = rows.cell_start[cell], rows.codes.shape[1]
+    design = rows.patterns[rows.cell_pattern[cell]]
     for group in range(len(work.basis) // LANES):
         _transpose(c, group, cells, work)
         for j in range(n_items):
             if rows.codes[row, j] >= 0:
                 u, answer = c * n_items + j, structure.first_answer[c, j] + rows.codes[row, j]
-                n_axes = routes.unit_entries[u]["n_tracked_axes"]
+                n_axes = routes.spans[u]["n_tracked_axes"]
                 _item_scores(u, answer, n_axes, group, structure, items, cells, work)
-                for e in range(routes.unit_entries[u]["first"], routes.unit_entries[u]["end"]):
+                for e in range(routes.spans[u]["first"], routes.spans[u]["end"]):
                     entry = routes.entries[e]
                     if entry["tracked"] >= 0:
                         score = load(work.scores, entry["predictor"], entry["axis"])
                         weight = entry["weight"] * design[entry["column"]]
                         add_to(weight * score, work.factors, entry["tracked"], first_column + group)
-    _add_prior_factors(c, first_column, design, routes, prior, cells, work)
+    _add_prior_factors(c, first_column, design, routes, prior, shape, cells, work)
 
 
 @inlined
@@ -117,12 +120,12 @@ def _item_scores(
     cells: CellWork,
     work: LouisWork,
 ) -> None:
-    unit, answer = structure.units[u], structure.answers[answer_index]
-    c, expected, weighted = unit["latent_class"], items.expected, work.weighted
+    version, answer = structure.versions[u], structure.answers[answer_index]
+    c, expected, weighted = version["latent_class"], items.expected, work.weighted
     active = cells.active[c, : cells.counts[c, N_ACTIVE]]
     for a in range(n_axes):
         axis = structure.axes[u, a]
-        for k in range(unit["first_predictor"], unit["end_predictor"]):
+        for k in range(version["first_predictor"], version["end_predictor"]):
             store(splat(0.0), work.scores, k, a)
         for index in range(answer["first_link"], answer["end_link"]):
             link = structure.links[index]
@@ -154,16 +157,22 @@ def _add_prior_factors(
     design: np.ndarray,
     routes: Routes,
     prior: PriorWork,
+    shape: ShapeWork | None,
     cells: CellWork,
     work: LouisWork,
 ) -> None:
     moments, slots, score = prior.matrices[MOMENTS], prior.slots[c], prior.vectors[SCORE]
     n_axes, membership = len(moments), len(slots) - 1
-    # The score is quadratic in θ, so higher polynomials add nothing.
-    for m in range(n_axes * (n_axes + 1) // 2 if len(work.recipe) > 1 else 1):
-        sum_moments(c, work.basis[m], slots, cells, moments)
+    n_polynomials = len(work.recipe)
+    if shape is None and n_polynomials > 1:  # the score is quadratic in θ
+        n_polynomials = n_axes * (n_axes + 1) // 2
+    for m in range(n_polynomials):
         moments[0, 0] = math.sqrt(cells.class_mass[c]) * (m == 0)
-        normal_score(slots, slots, prior.matrices, score)
+        if shape is not None:
+            weigh_scores(work.basis[m], cells, shape, score)
+        else:
+            sum_moments(c, work.basis[m], slots, cells, moments)
+            normal_score(slots, slots, prior.matrices, score)
         for e in range(len(routes.latent_entries)):
             entry = routes.latent_entries[e]
             own = entry["latent_class"] == c

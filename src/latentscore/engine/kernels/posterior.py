@@ -23,7 +23,15 @@ from latentscore.compiled.simd import (
     store,
     total,
 )
-from latentscore.engine.kernels.arrays import CellWork, ItemWork, Nodes, Routes, Rows, Structure
+from latentscore.engine.kernels.arrays import (
+    CellWork,
+    ItemWork,
+    Nodes,
+    Output,
+    Routes,
+    Rows,
+    Structure,
+)
 from latentscore.engine.kernels.densities import CATEGORICAL
 from latentscore.engine.kernels.items import tabulate
 
@@ -75,8 +83,6 @@ def sum_statistics(
 def list_parts(
     cell: int,
     c: int,
-    n_pooled: int,
-    n_static: int,
     rows: Rows,
     structure: Structure,
     routes: Routes,
@@ -85,11 +91,12 @@ def list_parts(
 ) -> None:
     """List the parts whose normalisers this cell needs one by one."""
     row, n_items, n_missing = rows.cell_start[cell], rows.codes.shape[1], rows.cell_missing[cell]
+    n_pooled, n_static = routes.n_pooled, routes.n_static
     uses_pool, n = n_pooled > 0 and 2 * n_missing <= n_items, 0
     if n_missing > 0:
-        listed, codes, units = work.listed[c], rows.codes[row], structure.units[c * n_items :]
+        listed, codes, versions = work.listed[c], rows.codes[row], structure.versions[c * n_items :]
         for j in routes.item_order[:n_pooled]:  # no branch, as missing answers are hard to predict
-            listed[n] = units[j]["first_part"]
+            listed[n] = versions[j]["first_part"]
             n += (codes[j] < 0) == uses_pool
     work.counts[c, N_PUT_BACK], work.counts[c, USES_POOL] = n * uses_pool, uses_pool
     work.counts[c, N_STATIC] = n
@@ -100,9 +107,9 @@ def list_parts(
             p = structure.links[link]["part"]
             work.listed[c, n] = p
             n += p >= 0
-        unit = structure.units[c * n_items + j]
-        if unit["density"] != CATEGORICAL:
-            items.number[unit["first_part"]] = rows.values[row, unit["value_column"]]
+        version = structure.versions[c * n_items + j]
+        if version["density"] != CATEGORICAL:
+            items.number[version["first_part"]] = rows.values[row, version["value_column"]]
         if i < n_static:
             work.counts[c, N_STATIC] = n
     work.counts[c, N_LISTED] = n
@@ -286,6 +293,16 @@ def cancel_sampling_error(
             for k in range(size):
                 exact += root[i, k] * root[j, k]
             moments[1 + i, 1 + j] += exact - inverse * scratch[1 + i, 1 + j]
+
+
+@inlined
+def export(cell: int, c: int, work: CellWork, out: Output) -> None:
+    """Hand out the posterior itself, and the nodes if they are the cell's own."""
+    for v in work.active[c, : work.counts[c, N_ACTIVE]]:
+        store(load(work.fields, c, DENSITY, v), out.densities, cell, c, v)
+    for a in range(out.nodes.shape[2] if len(out.nodes) else 0):
+        for v in range(out.nodes.shape[3]):
+            store(load(work.nodes, c, 1 + a, v), out.nodes[cell], c, a, v)
 
 
 @inlined

@@ -1,6 +1,7 @@
 """The latent distribution: class shares, and a normal θ in each class.
 
-A class's *slots* are its means, log variances, correlation parameters and membership logit.
+A class's *slots* are its means, log variances, correlation or shape parameters, and membership
+logit.
 Moments are sums of x x′ with x = (1, θ − prior mean).
 """
 
@@ -10,7 +11,8 @@ import numpy as np
 
 from latentscore.compiled.decorators import inlined
 from latentscore.compiled.simd import load, splat, store
-from latentscore.engine.kernels.arrays import CURVATURE, INFORMATION, PriorWork, Routes
+from latentscore.engine.kernels.arrays import CURVATURE, INFORMATION, PriorWork, Routes, ShapeWork
+from latentscore.engine.kernels.shape import tabulate_shape, take_shape_sums
 
 ROOT, WHITENER, SCRATCH, SPREAD, MOMENTS = range(5)
 SCORE, PROBE, PROBE_SCORE = range(3)
@@ -61,10 +63,20 @@ def _factorise(slots: np.ndarray, matrices: np.ndarray) -> float:
 
 @inlined
 def log_prior(
-    c: int, nodes: np.ndarray, log_weights: np.ndarray, work: PriorWork, result: np.ndarray
+    c: int,
+    nodes: np.ndarray,
+    log_weights: np.ndarray,
+    work: PriorWork,
+    shape: ShapeWork | None,
+    result: np.ndarray,
 ) -> None:
-    """Log of class share × normal density × rule weight at each node."""
+    """Log of class share × density × rule weight at each node."""
     slots, size = work.slots[c], nodes.shape[0] - 1
+    if shape is not None:
+        tabulate_shape(slots, nodes[1], shape)
+        for v in range(nodes.shape[1]):
+            store(load(log_weights, v) + load(shape.log_density, v), result, v)
+        return
     constant = work.log_share[c] - _factorise(slots, work.matrices) - 0.5 * size * _LOG_TWO_PI
     for v in range(nodes.shape[1]):
         summed = load(log_weights, v) + constant
@@ -121,6 +133,7 @@ def close_prior(
     routes: Routes,
     design: np.ndarray,
     work: PriorWork,
+    shape: ShapeWork | None,
     gradient: np.ndarray,
     curvature: np.ndarray,
 ) -> None:
@@ -134,7 +147,12 @@ def close_prior(
             for b in range(matrices.shape[1]):
                 matrices[MOMENTS, a, b] = work.moments[c, a, b]
                 work.moments[c, a, b] = 0.0
-        normal_score(work.slots[c], work.slots[c], matrices, score)
+        if shape is not None:
+            take_shape_sums(shape, score, work.hessian)
+        else:
+            normal_score(work.slots[c], work.slots[c], matrices, score)
+            if task >= CURVATURE:
+                _slot_hessian(c, task, work)
         if n_classes > 1:
             score[n_slots - 1] = matrices[MOMENTS, 0, 0] - everyone * math.exp(work.log_share[c])
         for e in range(len(routes.latent_entries)):
@@ -142,7 +160,6 @@ def close_prior(
             if entry["latent_class"] == c and entry["tracked"] >= 0:
                 gradient[entry["tracked"]] += design[entry["column"]] * score[entry["slot"]]
         if task >= CURVATURE:
-            _slot_hessian(c, task, work)
             _add_curvature(c, everyone, routes, design, work, curvature)
 
 
@@ -180,7 +197,7 @@ def _add_curvature(
     work: PriorWork,
     curvature: np.ndarray,
 ) -> None:
-    entries, size = routes.latent_entries, routes.blocks[0]["size"]
+    entries, size = routes.latent_entries, routes.tiles[0]["size"]
     membership = work.slots.shape[1] - 1
     for e in range(len(entries)):
         left = entries[e]

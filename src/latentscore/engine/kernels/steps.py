@@ -1,4 +1,4 @@
-"""The optimiser's linear algebra, on the curvature's diagonal blocks."""
+"""The optimiser's linear algebra, on the curvature's diagonal tiles."""
 
 import math
 
@@ -9,13 +9,13 @@ from latentscore.compiled.simd import leave_loops_as_written
 
 
 @kernel
-def factor_blocks(
-    blocks: np.ndarray, curvature: np.ndarray, ridge: np.ndarray, factors: np.ndarray
+def factor_tiles(
+    tiles: np.ndarray, curvature: np.ndarray, ridge: np.ndarray, factors: np.ndarray
 ) -> None:
-    """Cholesky factors of the symmetrised blocks plus a diagonal, with small pivots raised."""
+    """Cholesky factors of the symmetrised tiles plus a diagonal, with small pivots raised."""
     leave_loops_as_written()
-    for b in range(len(blocks)):
-        first, size, offset = blocks[b]["first"], blocks[b]["size"], blocks[b]["offset"]
+    for b in range(len(tiles)):
+        first, size, offset = tiles[b]["first"], tiles[b]["size"], tiles[b]["offset"]
         for i in range(size):
             for j in range(i + 1):
                 whole = curvature[offset + i * size + j] + curvature[offset + j * size + i]
@@ -45,7 +45,7 @@ def _add_multiple(factor: float, source: np.ndarray, target: np.ndarray) -> None
 
 @kernel
 def quasi_newton_direction(
-    blocks: np.ndarray,
+    tiles: np.ndarray,
     factors: np.ndarray,
     held: np.ndarray,
     tangents: np.ndarray,
@@ -69,8 +69,8 @@ def quasi_newton_direction(
         _add_multiple(-scratch[pair % memory], changes[pair % memory], direction)
     for g in range(len(held)):
         direction[held[g]] -= _dot(tangents[g], direction)
-    for b in range(len(blocks)):
-        first, size, offset = blocks[b]["first"], blocks[b]["size"], blocks[b]["offset"]
+    for b in range(len(tiles)):
+        first, size, offset = tiles[b]["first"], tiles[b]["size"], tiles[b]["offset"]
         for i in range(size):
             for k in range(i):
                 direction[first + i] -= factors[offset + i * size + k] * direction[first + k]

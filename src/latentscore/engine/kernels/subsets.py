@@ -1,7 +1,7 @@
-"""Stepwise selection of groups of parameters in a quadratic log-likelihood, by the sweep operator.
+"""Stepwise selection of groups of parameters in a quadratic log-likelihood, by pivoting.
 
 The matrix is [[H, b], [b′, 0]] for 2 × log-likelihood = 2 b′β − β′Hβ. Once the chosen parameters
-are swept, its last column holds their estimates, and its corner is minus their gain.
+are pivoted, its last column holds their estimates, and its corner is minus their gain.
 """
 
 from typing import NamedTuple

@@ -1,13 +1,18 @@
-"""The E-step: one pass over a block of rows."""
+"""The E-step: one pass over a block of rows.
+
+For each cell, the upward half goes from the items' tables to the posterior and its integral. The
+downward half hands the posterior's mass back to the items and the prior, for their derivatives.
+Each callee is called from one place where possible, since every call is compiled anew.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from latentscore.compiled.decorators import inlined, kernel
-from latentscore.compiled.simd import LANES, add_to, leave_loops_as_written, load
+from latentscore.compiled.simd import LANES, leave_loops_as_written, load
 from latentscore.engine.kernels.arrays import (
-    CURVATURE,
     GRADIENT,
     INFORMATION,
     N_LEVELS,
@@ -20,24 +25,17 @@ from latentscore.engine.kernels.arrays import (
     PriorWork,
     Routes,
     Rows,
+    ShapeWork,
     Structure,
 )
 from latentscore.engine.kernels.interpolation import blend, knot_mass, place_knots, record_knot
-from latentscore.engine.kernels.items import (
-    close_part,
-    close_unit,
-    close_unit_curvature,
-    open_unit,
-    tabulate,
-)
 from latentscore.engine.kernels.louis import add_factors
 from latentscore.engine.kernels.posterior import (
     LOG_PRIOR,
     LOG_WEIGHT,
-    POOLED_MASS,
-    POOLED_NORMALISER,
     cancel_sampling_error,
     describe,
+    export,
     integrate,
     list_parts,
     observe,
@@ -46,113 +44,55 @@ from latentscore.engine.kernels.posterior import (
     sum_statistics,
 )
 from latentscore.engine.kernels.prior import SCRATCH, close_prior, log_prior, open_prior
+from latentscore.engine.kernels.shape import add_shape_sums
+from latentscore.engine.kernels.tables import share_pooled_mass, tabulate_static, turn_versions
+
+
+class Job(NamedTuple):
+    task: int
+    first: int  # the cells to integrate
+    end: int
+    values: np.ndarray
+    rows: Rows
+    rule: Nodes
+    structure: Structure
+    routes: Routes
 
 
 @kernel
 def sweep(
-    task: int,
-    first: int,
-    end: int,
-    values: np.ndarray,
-    rows: Rows,
-    rule: Nodes,
-    structure: Structure,
-    routes: Routes,
+    job: Job,
     items: ItemWork,
     prior: PriorWork,
     cells: CellWork,
+    shape: ShapeWork | None,
     knots: KnotWork,
     louis: LouisWork,
     out: Output,
 ) -> None:
-    """Integrate cells first..end, into zeroed work and output arrays.
+    """Integrate some cells, into zeroed work and output arrays.
 
-    Interpolation and Louis's factors are switched on by work arrays that are not empty. Each callee
-    is called from one place where possible, since every call is compiled anew.
+    Interpolation and Louis's factors are switched on by work arrays that are not empty. The code
+    for a flexible shape is compiled only if there is one.
     """
     leave_loops_as_written()
-    n_classes, n_bands = len(prior.slots), len(rule.log_weights) // rule.band
-    n_pooled, n_static = (0, 0) if rule.per_cell else (routes.n_pooled, routes.n_static)
-    cell, before = first, rows.cell_pattern[first]
-    while True:
-        starting, ending = cell == first, cell == end
-        pattern = before if ending else rows.cell_pattern[cell]
-        new_pattern, new_nodes = starting or pattern != before, starting or rule.per_cell
-        design = rows.patterns[pattern]
-        if new_pattern or new_nodes or ending:
-            old, before = rows.patterns[before], pattern
-            if ending:
-                _share_pooled_mass(n_pooled, structure, routes, items, cells)
-            _turn_units(
-                task,
-                starting,
-                ending,
-                new_nodes,
-                values,
-                old,
-                design,
-                structure,
-                routes,
-                items,
-                cells,
-                out,
-            )
-            if task >= GRADIENT and not starting and (new_pattern or ending):
-                close_prior(task, routes, old, prior, out.gradient, out.curvature)
-            if ending:
-                return
-            if new_pattern:
-                open_prior(routes, values, design, prior)
-            for c in range(n_classes):
-                if new_nodes:
-                    place_nodes(cell if rule.per_cell else 0, c, rule, cells)
-                fields = cells.fields[c]
-                log_prior(c, cells.nodes[c], fields[LOG_WEIGHT], prior, fields[LOG_PRIOR])
-            if starting:
-                _tabulate_static(n_pooled, n_static, structure, routes, items, cells)
-
-        first_row, run_end = rows.cell_start[cell], rows.run_end[cell]
-        n_knots, low, spacing = 0, 0.0, 0.0
-        if run_end and len(knots.statistic):
-            n_knots, low, spacing = place_knots(
-                first_row,
-                rows.cell_start[run_end],
-                prior.slots[0, 1],
-                rows,
-                structure,
-                items,
-                cells,
-                knots,
-                out,
-            )
-        following = run_end if n_knots else cell + 1
-        end_row = rows.cell_start[following]
-        for c in range(n_classes):
-            list_parts(cell, c, n_pooled, n_static, rows, structure, routes, items, cells)
+    rows, structure, cell, with_gradient = job.rows, job.structure, job.first, job.task >= GRADIENT
+    previous = cell
+    while _move(previous, cell, job, items, prior, cells, shape, out):
+        # A booklet's people are read off knots, if that saves work; else the cell is its own knot.
+        n_knots, low, spacing = place_knots(cell, prior, rows, structure, items, cells, knots, out)
+        following = rows.booklet_end[cell] if n_knots else cell + 1
+        first_row, end_row = rows.cell_start[cell], rows.cell_start[following]
+        for c in range(len(prior.slots)):
+            list_parts(cell, c, rows, structure, job.routes, items, cells)
             sum_statistics(first_row, c, rows, structure, items.statistics, cells.linear)
-        # A cell takes one turn. Knots take one each to be read from, and one to hand on their mass.
-        for turn in range(n_knots * (1 + (task >= GRADIENT)) if n_knots else 1):
+        # Knots go up once to be read from, and once more to come down with their mass.
+        for turn in range(n_knots * (1 + with_gradient) if n_knots else 1):
             knot, level = turn if turn < n_knots else turn - n_knots, rows.cell_level[cell]
             if n_knots:
                 cells.linear[0, 0, 1], level = low + knot * spacing, knot * N_LEVELS // n_knots
-            for c in range(n_classes):
-                integrate(c, level, rule.band, n_bands, structure, items, cells)
-                describe(
-                    c,
-                    prior.slots[c],
-                    cells,
-                    out.means[cell, c],
-                    out.covariances[cell, c],
-                    out.extent,
-                )
-                cells.class_mass[c] = 0.0
-            if not n_knots:
-                _weigh_rows(
-                    first_row, end_row, task >= GRADIENT, rows, structure, items, cells, out
-                )
-            elif turn >= n_knots:
-                cells.class_mass[0] = knot_mass(knot, knots)
-            else:
+            _upward(cell, level, job.rule, structure, items, prior, cells, out)
+            if turn < n_knots:
                 record_knot(knot, cells, knots)
                 if knot == n_knots - 1:
                     blend(
@@ -160,7 +100,7 @@ def sweep(
                         end_row,
                         low,
                         spacing,
-                        task >= GRADIENT,
+                        with_gradient,
                         rows,
                         structure,
                         items,
@@ -168,101 +108,98 @@ def sweep(
                         out,
                     )
                 continue
-            for c in range(n_classes):
-                if task >= GRADIENT:
-                    spread_mass(c, items.mass, cells)
-                    if len(rule.shifts) and task < INFORMATION:
-                        scratch = prior.matrices[SCRATCH]
-                        cancel_sampling_error(cell, c, prior.slots[c], rule, cells, scratch)
-                    for a in range(prior.moments.shape[1]):
-                        for b in range(prior.moments.shape[1]):
-                            prior.moments[c, a, b] += cells.class_mass[c] * cells.moments[c, a, b]
-                if len(louis.recipe):
-                    column = ((cell - first) * n_classes + c) * (len(louis.basis) // LANES)
-                    add_factors(
-                        first_row,
-                        c,
-                        column,
-                        design,
-                        rows,
-                        structure,
-                        routes,
-                        items,
-                        prior,
-                        cells,
-                        louis,
-                    )
-        cell = following
+            if n_knots:
+                cells.class_mass[0] = knot_mass(knot, knots)
+            else:
+                _weigh_rows(first_row, end_row, with_gradient, rows, structure, items, cells, out)
+            _downward(cell, job, items, prior, cells, shape, louis)
+        previous, cell = cell, following
 
 
 @inlined
-def _turn_units(
-    task: int,
-    starting: bool,
-    ending: bool,
-    new_nodes: bool,
-    values: np.ndarray,
-    old: np.ndarray,
-    design: np.ndarray,
-    structure: Structure,
-    routes: Routes,
+def _move(
+    previous: int,
+    cell: int,
+    job: Job,
     items: ItemWork,
+    prior: PriorWork,
+    cells: CellWork,
+    shape: ShapeWork | None,
+    out: Output,
+) -> bool:
+    """Close what the previous cell's covariates and nodes held, and open this one's, if any."""
+    task, first, end, values, rows, rule, structure, routes = job
+    starting, ending, before = cell == first, cell == end, rows.cell_pattern[previous]
+    pattern = before if ending else rows.cell_pattern[cell]
+    new_pattern, new_nodes = starting or pattern != before, starting or rule.per_cell
+    if not (new_pattern or new_nodes or ending):
+        return True
+    old, design = rows.patterns[before], rows.patterns[pattern]
+    if ending:
+        share_pooled_mass(structure, routes, items, cells)
+    turn_versions(
+        task, starting, ending, new_nodes, values, old, design, structure, routes, items, cells, out
+    )
+    if task >= GRADIENT and not starting and (new_pattern or ending):
+        close_prior(task, routes, old, prior, shape, out.gradient, out.curvature)
+    if ending:
+        return False
+    if new_pattern:
+        open_prior(routes, values, design, prior)
+    for c in range(len(prior.slots)):
+        if new_nodes:
+            place_nodes(cell if rule.per_cell else 0, c, rule, cells)
+        fields = cells.fields[c]
+        log_prior(c, cells.nodes[c], fields[LOG_WEIGHT], prior, shape, fields[LOG_PRIOR])
+    if starting:
+        tabulate_static(structure, routes, items, cells)
+    return True
+
+
+@inlined
+def _upward(
+    cell: int,
+    level: int,
+    rule: Nodes,
+    structure: Structure,
+    items: ItemWork,
+    prior: PriorWork,
     cells: CellWork,
     out: Output,
 ) -> None:
-    """Close the tables that new covariates or nodes make stale, and open the units that moved."""
-    changed, closing = 0, task >= GRADIENT and not starting
-    for column in range(len(design)):
-        changed |= (old[column] != design[column]) << (column % 63)
-    for i in range(len(structure.units) if new_nodes or ending else routes.n_moving):
-        u = routes.units_moving_first[i]
-        unit, wired = structure.units[u], routes.unit_entries[u]
-        moved = starting or ending or (wired["columns"] & changed) != 0
-        if moved or new_nodes:
-            for p in range(unit["first_part"], unit["end_part"]):
-                if closing and items.span[p, 1]:
-                    nodes = cells.nodes[unit["latent_class"]]
-                    close_part(p, wired["n_tracked_axes"], task, structure, nodes, items)
-                items.span[p, 0] = items.span[p, 1] = 0
-        if moved and closing:
-            close_unit(u, structure, routes, old, items, out.gradient)
-            if task >= CURVATURE:
-                close_unit_curvature(u, structure, routes, old, items.hessian, out.curvature)
-        if moved and not ending:
-            open_unit(u, structure, routes, values, design, items)
+    for c in range(len(prior.slots)):
+        integrate(c, level, rule.band, rule.n_bands, structure, items, cells)
+        describe(c, prior.slots[c], cells, out.means[cell, c], out.covariances[cell, c], out.extent)
+        cells.class_mass[c] = 0.0
+        if len(out.densities):
+            export(cell, c, cells, out)
 
 
 @inlined
-def _tabulate_static(
-    n_pooled: int,
-    n_static: int,
-    structure: Structure,
-    routes: Routes,
+def _downward(
+    cell: int,
+    job: Job,
     items: ItemWork,
+    prior: PriorWork,
     cells: CellWork,
+    shape: ShapeWork | None,
+    louis: LouisWork,
 ) -> None:
-    """Tabulate the items that are the same for everyone, and sum the pooled normalisers."""
-    n_classes, n_items = structure.first_answer.shape
-    n_vectors = items.mass.shape[1]
+    task, first, _, _, rows, rule, structure, routes = job
+    n_classes, n_axes, _ = prior.moments.shape
     for c in range(n_classes):
-        for i in range(n_static):
-            unit = structure.units[c * n_items + routes.item_order[i]]
-            for p in range(unit["first_part"], unit["end_part"]):
-                tabulate(p, items.span[p, 0], n_vectors, structure, cells.nodes[c], items)
-                for v in range(n_vectors if i < n_pooled else 0):
-                    add_to(load(items.normaliser, p, v), cells.fields, c, POOLED_NORMALISER, v)
-
-
-@inlined
-def _share_pooled_mass(
-    n_pooled: int, structure: Structure, routes: Routes, items: ItemWork, cells: CellWork
-) -> None:
-    n_classes, n_items = structure.first_answer.shape
-    for c in range(n_classes):
-        for i in range(n_pooled):
-            p = structure.units[c * n_items + routes.item_order[i]]["first_part"]
-            for v in range(items.mass.shape[1]):
-                add_to(load(cells.fields, c, POOLED_MASS, v), items.mass, p, v)
+        if task >= GRADIENT:
+            spread_mass(c, items.mass, cells)
+            if len(rule.shifts) and task < INFORMATION:
+                cancel_sampling_error(cell, c, prior.slots[c], rule, cells, prior.matrices[SCRATCH])
+            for a in range(n_axes):
+                for b in range(n_axes):
+                    prior.moments[c, a, b] += cells.class_mass[c] * cells.moments[c, a, b]
+            if shape is not None:
+                add_shape_sums(task, prior.slots[c], cells, shape)
+        if len(louis.recipe):
+            column = ((cell - first) * n_classes + c) * (len(louis.basis) // LANES)
+            add_factors(cell, c, column, rows, structure, routes, items, prior, shape, cells, louis)
 
 
 @inlined

@@ -35,6 +35,8 @@ def candidate_effects(
     effects, columns = [], [column for term in terms for column in term.columns]
     for index in items:
         item, table = model.items[index], model.table
+        if index in table.leaders:
+            continue
         present = [table.rows[number].column for number in table.of_item(index)]
         estimable = overlap.estimable(index, dict.fromkeys([*filter(None, present), *columns]))
         for term in terms:

@@ -13,9 +13,10 @@ from latentscore.data.messages import listed
 from latentscore.engine.backends.runner import Runner
 from latentscore.exceptions import AnchorWarning, warn
 from latentscore.fit.identification import Overlap
-from latentscore.fit.optimiser import Ascent, Settings, Solution
-from latentscore.fit.problem import Problem
-from latentscore.fit.search.candidates import Effect
+from latentscore.fit.job import Fit, Job
+from latentscore.fit.optimiser import Ascent, Solution
+from latentscore.fit.problem import Problem, Settings
+from latentscore.fit.search.candidates import Effect, candidate_effects
 from latentscore.fit.search.penalties import (
     impact_penalty,
     mean_shift,
@@ -24,7 +25,9 @@ from latentscore.fit.search.penalties import (
 )
 from latentscore.fit.search.quadratic import Quadratic
 from latentscore.fit.search.space import CandidateSpace, Local
-from latentscore.model import Model, Status
+from latentscore.model import Kind, Model, Status
+from latentscore.model.items import item_numbers
+from latentscore.model.spec import is_auto
 
 _TOLERANCE = 0.01  # of the fits that are only compared
 _MOST_ROUNDS = 10
@@ -46,16 +49,27 @@ class _Fit(NamedTuple):
     parent: int
 
 
-def search(
-    model: Model,
-    effects: Sequence[Effect],
-    schema: Schema,
-    runner: Runner,
-    overlap: Overlap,
-    settings: Settings,
-    robust: bool,
-) -> tuple[Solution, Problem, pd.DataFrame]:
+def search(job: Job, model: Model) -> Fit:
     """The fit with the best penalised likelihood, and a table of every pattern that was fitted."""
+    spec, schema, _, runner, overlap, settings, robust = job
+    if not (is_auto(spec.dif) and schema.design.sources):
+        return Fit(job, job.ascent(model).finish(), {})
+    linking = model.table.item[model.table.is_a(Kind.INTERCEPT) & model.table.has(Status.FIXED)]
+    anchors = {*item_numbers(spec.anchors, schema, "anchors"), *linking.tolist()}
+    items = [j for j in range(len(model.items)) if j not in anchors]
+    terms = schema.design.terms(spec.dif_candidates)
+    columns = schema.design.columns(spec.dif_candidates)
+    effects = candidate_effects(
+        model, items, terms, overlap, spec.loading_dif == "same", spec.threshold_dif
+    )
+    skipped = [
+        (schema.items[j].name, schema.design.names[column])
+        for j in items
+        for column in sorted(set(columns) - set(overlap.estimable(j, columns)))
+    ]
+    reports = {"not_estimable": pd.DataFrame(skipped, columns=["item", "term"])} if skipped else {}
+    if not effects:
+        return Fit(job, job.ascent(model).finish(), reports)
     advice = (
         "Name fewer terms in dif_candidates, give anchors, or set loading_dif=None or dif=None."
     )
@@ -68,7 +82,7 @@ def search(
     best = fits[int(np.argmin(criteria))]
     table = _report(fits, best, effects, schema, runner)
     _warn_of_rivals(table)
-    return best.ascent.finish(), best.ascent.problem, table
+    return Fit(job, best.ascent.finish(), reports | {"dif_search": table})
 
 
 class _Search:
@@ -84,7 +98,7 @@ class _Search:
         self._model, self._effects, self._runner = model, effects, runner
         self._overlap, self._settings = overlap, settings
         self._space = CandidateSpace(model, effects, runner)
-        ascent = Ascent(Problem(model, runner), model, settings)
+        ascent = Ascent(Problem(model, runner, settings), model)
         solution = ascent.run(_TOLERANCE)
         self._first = self._space.around(solution, robust)
         self._groups = penalised_groups(effects, runner.n, self._first.design_effects)
@@ -93,6 +107,7 @@ class _Search:
         self._item_of_effect = np.array([effect.item for effect in effects])
         # Items that everyone answered identify their dimensions alone, while they have no DIF.
         self._is_link = model.measures()
+        self._is_link[list(model.table.leaders)] = False
         self._is_link[runner.totals.incomplete_items()] = False
         self._is_link[model.table.item[model.table.is_dif]] = False
         self._record(np.zeros(len(effects), bool), ascent, solution, -1)
@@ -155,7 +170,7 @@ class _Search:
 
     def _with_effects(self, chosen: np.ndarray) -> Model:
         rows = [row for effect in compress(self._effects, chosen) for row in effect.rows]
-        return self._model.with_table(self._model.table.changed(dict.fromkeys(rows, Status.FREE)))
+        return self._model.with_free(rows)
 
     def _is_identified(self, chosen: np.ndarray) -> bool:
         is_anchor = self._is_link.copy()
@@ -172,13 +187,11 @@ class _Search:
     def _fit(self, chosen: np.ndarray, starts: list[Model], parent: int, local: Local) -> None:
         """Fit a pattern, from the first start that gives every answer some probability."""
         model = self._with_effects(chosen)
-        problem = Problem(model, self._runner)
-        rule = problem.rule_like(self._fits[parent].solution.rule)
+        problem = Problem(model, self._runner, self._settings)
+        rule = self._fits[parent].solution.rule
         information = self._space.information_for(local, model, problem)
         for start in starts:
-            ascent = Ascent(
-                problem, start.with_table(model.table), self._settings, rule, information
-            )
+            ascent = Ascent(problem, start.with_table(model.table), rule, information)
             solution = ascent.run(_TOLERANCE)
             if np.isfinite(solution.loglik):
                 self._record(chosen, ascent, solution, parent)

@@ -7,7 +7,7 @@ import numpy as np
 
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.layout import Layout
-from latentscore.fit.bounds import Bounds
+from latentscore.fit.limits import Sizes
 from latentscore.fit.optimiser import Solution
 from latentscore.fit.problem import Problem
 from latentscore.fit.search.candidates import Effect
@@ -34,22 +34,22 @@ class Local(NamedTuple):
 class CandidateSpace:
     def __init__(self, model: Model, effects: Sequence[Effect], runner: Runner) -> None:
         rows = [row for effect in effects for row in effect.rows]
-        full = model.with_table(model.table.changed(dict.fromkeys(rows, Status.FREE)))
+        full = model.with_free(rows)
         self._runner, self._table, self._layout = runner, full.table, Layout(full)
         self._rows = np.array([full.table.number[row] for row in rows])
         self._starts = np.cumsum([0, *(len(effect.rows) for effect in effects)])[:-1]
-        self._candidates = self._layout.tracked_of_row[self._rows]
-        self._is_nuisance = full.table.status[self._layout.tracked_rows] == Status.FREE
+        self._candidates = self._layout.parameters.free_of_row[self._rows]
+        self._is_nuisance = full.table.status[self._layout.parameters.free_rows] == Status.FREE
         self._is_nuisance[self._candidates] = False
-        self._unit = Bounds.of(full, runner).unit
+        self._unit = Sizes.of(full, runner).usual
         self.ridge = self._weak_prior()
 
     def around(self, solution: Solution, robust: bool = False) -> Local:
         full, candidates = solution.model.with_table(self._table), self._candidates
-        layout = Layout(full, scores_only=True)
+        layout = self._layout
         curvature = curvature_at(full, layout, solution.rule, self._runner, robust, observed=False)
         at_edge = solution.model.with_values(solution.at_edge).with_table(self._table).values > 0
-        is_nuisance = self._is_nuisance & ~at_edge[layout.tracked_rows]
+        is_nuisance = self._is_nuisance & ~at_edge[layout.parameters.free_rows]
         whole = curvature.information
         inverse = invert(curvature._replace(score_covariance=None), is_nuisance)[0]
         following = -inverse @ whole[:, candidates]
@@ -71,8 +71,7 @@ class CandidateSpace:
 
     def predicted(self, local: Local, estimates: np.ndarray) -> Model:
         """The model in which the candidates have these values, or part of the way there."""
-        step = np.zeros(len(self._table))
-        step[self._layout.tracked_rows] = local.following @ (estimates - local.values)
+        step = self._layout.parameters.spread(local.following @ (estimates - local.values))
         step /= max(1.0, np.abs(step / self._unit).max() / _LONGEST_STEP)
         return local.model.with_values(local.model.values + step)
 
@@ -80,8 +79,10 @@ class CandidateSpace:
         """The information in a smaller model's parameters, given people enough to trust it."""
         if self._runner.n < 20 * problem.layout.n_tracked or local.at_edge.any():
             return None
-        rows = [self._table.number[model.table.rows[row]] for row in problem.layout.tracked_rows]
-        tracked = self._layout.tracked_of_row[rows]
+        rows = [
+            self._table.number[model.table.rows[row]] for row in problem.layout.parameters.free_rows
+        ]
+        tracked = self._layout.parameters.free_of_row[rows]
         return local.whole[np.ix_(tracked, tracked)]
 
     def _weak_prior(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Item banks: known parameters, to score with or to link a new fit to."""
 
 from latentscore.io.banks.building import calibration_from
-from latentscore.io.banks.linking import as_bank, needs_raw_origin, with_fixed
+from latentscore.io.banks.linking import as_bank, with_fixed
 from latentscore.io.banks.matching import with_bank_categories
 from latentscore.io.banks.reading import Bank, read_bank
 from latentscore.io.banks.values import check_values
@@ -11,7 +11,6 @@ __all__ = [
     "as_bank",
     "calibration_from",
     "check_values",
-    "needs_raw_origin",
     "read_bank",
     "with_bank_categories",
     "with_fixed",

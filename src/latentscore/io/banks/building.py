@@ -1,7 +1,7 @@
 """A model in which every parameter is known."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,16 +15,15 @@ from latentscore.io.banks.matching import check_facts, known_values, with_bank_c
 from latentscore.io.banks.reading import Bank, Entry
 from latentscore.io.banks.values import check_values
 from latentscore.model import Kind, Model, ParameterTable, Population, Status
+from latentscore.model.building import build
 from latentscore.model.population import moment_sums
+from latentscore.model.spec import ModelSpec
 from latentscore.results.calibration import Calibration
 from latentscore.results.naming import describe
 
-if TYPE_CHECKING:
-    from latentscore.estimators.base import Estimator
-
 
 def calibration_from(
-    estimator: "Estimator", bank: Bank, levels: Any, prior_mean: float, prior_variance: float
+    spec: ModelSpec, bank: Bank, levels: Any, prior_mean: float, prior_variance: float
 ) -> Calibration:
     if not (is_number(prior_mean) and is_number(prior_variance) and prior_variance > 0):
         raise InputError("prior_mean must be a finite number, and prior_variance a positive one.")
@@ -32,30 +31,30 @@ def calibration_from(
         raise InputError(
             "levels must map each covariate to its levels, as in {'site': ['A', 'B']}."
         )
-    kinds = estimator._check_options().item_kinds
+    kinds = spec.reading().item_kinds
     scales = {}
     for item, intercepts in bank.intercepts().items():
         kind = kinds.get(item, "ordinal") if isinstance(kinds, Mapping) else kinds
-        scales[item] = _scale(item, intercepts, bank, estimator) if kind == "ordinal" else kind
+        scales[item] = _scale(item, intercepts, bank, spec) if kind == "ordinal" else kind
     terms = list(dict.fromkeys(entry.term for entry in bank.entries))
     mirrored = [item for item, facts in bank.facts.items() if facts.mirror is not None]
     schema = Schema.declare(
         scales,
         terms,
         levels=levels,
-        reverse=[item for item in as_list(estimator.reverse) if item not in mirrored],
-        missing_values=estimator.missing_values,
-        missing_covariates=estimator.missing_covariates,
+        reverse=[item for item in as_list(spec.reverse) if item not in mirrored],
+        missing_values=spec.missing_values,
+        missing_covariates=spec.missing_covariates,
     )
     schema = with_bank_categories(schema, bank, is_complete=True)
-    model = estimator._specify(schema)
+    model = build(spec, schema)
     check_facts(bank, model, schema)
     known = known_values(bank, model, schema)
     baseline = {row: status for row, status in model.table.statuses().items() if not row.column}
     lacking = [
         row
         for row, status in baseline.items()
-        if row.item >= 0 and status in (Status.FREE, Status.TIED) and row not in known
+        if row.item >= 0 and status != Status.FIXED and row not in known
     ]
     if lacking:
         parts = listed(lacking, 5, lambda row: describe(row, model, schema))
@@ -66,7 +65,7 @@ def calibration_from(
     model = model.with_table(table).with_known(known)
     check_values(model, schema, is_fitted=False)
     population = _population(model, schema, bank, priors)
-    return Calibration(schema, model, population, estimator._scale_rule(), n_jobs=estimator.n_jobs)
+    return Calibration(schema, model, population, spec.scale)
 
 
 def _population(model: Model, schema: Schema, bank: Bank, priors: dict[Kind, float]) -> Population:
@@ -84,9 +83,9 @@ def _population(model: Model, schema: Schema, bank: Bank, priors: dict[Kind, flo
     return Population.from_sums(moment_sums(model, constant, np.ones(1)))
 
 
-def _scale(item: Any, intercepts: list[Entry], bank: Bank, estimator: "Estimator") -> list[Any]:
+def _scale(item: Any, intercepts: list[Entry], bank: Bank, spec: ModelSpec) -> list[Any]:
     """An ordinal item's rating scale: as stated, as the table shows it, or 0 and 1."""
-    stated = estimator.categories
+    stated = spec.categories
     stated = stated.get(item) if isinstance(stated, Mapping) else stated
     stated = bank.facts[item].scale if stated is None else stated
     if stated is not None:
@@ -98,5 +97,5 @@ def _scale(item: Any, intercepts: list[Entry], bank: Bank, estimator: "Estimator
         raise InputError(
             f"State the codes of {shown(item)}, from low to high, in categories=[...]."
         )
-    is_reversed = item in as_list(estimator.reverse)
+    is_reversed = item in as_list(spec.reverse)
     return list(range(int(codes.min()) - (not is_reversed), int(codes.max()) + 1 + is_reversed))

@@ -1,5 +1,6 @@
 """Holding some parameters at known values, while the others are fitted."""
 
+from dataclasses import replace
 from typing import Any
 
 from latentscore.data import Schema
@@ -9,6 +10,7 @@ from latentscore.io.banks.matching import check_facts, known_values
 from latentscore.io.banks.reading import Bank, read_bank
 from latentscore.io.banks.values import check_order, check_sizes
 from latentscore.model import Kind, Model, Row, Status
+from latentscore.model.constraints import ParameterMap
 from latentscore.results import tables
 from latentscore.results.calibration import calibration_of
 
@@ -28,18 +30,17 @@ def as_bank(fixed: Any, schema: Schema) -> Bank:
     return bank.of_items([item for item in bank.facts if item in present])
 
 
-def needs_raw_origin(model: Model, schema: Schema, bank: Bank) -> bool:
-    """Whether a known value holds where covariates are 0, and would change if they were centred."""
-    known = known_values(bank, model, schema)
-    moved = {(row.kind, row.item) for row in (*model.table.rows, *known) if row.column}
-    return any((row.kind, row.item) in moved for row in known)
-
-
-def with_fixed(model: Model, schema: Schema, bank: Bank) -> Model:
+def with_fixed(model: Model, schema: Schema, bank: Bank) -> tuple[Schema, Model]:
     """The model with the bank's values held. Whatever of θ's scale they settle becomes free."""
     check_facts(bank, model, schema)
     known = known_values(bank, model, schema)
-    statuses = dict.fromkeys(known, Status.FIXED)
+    moved = {(row.kind, row.item) for row in (*model.table.rows, *known) if row.column}
+    if any((row.kind, row.item) in moved for row in known):
+        # Such a value holds where the covariates are 0, and would change if they were centred.
+        schema = replace(schema, design=schema.design.uncentred())
+    ties = model.table.ties
+    known = {ties[row][0][0]: known[row] for row in ties if row in known} | known
+    statuses = {row: Status.FIXED for row in known if row not in ties}
     settled = set()
     for row in known:
         if row.kind == Kind.LOADING and not row.column:
@@ -56,6 +57,8 @@ def with_fixed(model: Model, schema: Schema, bank: Bank) -> Model:
     scale = schema.design.scale
     model = model.with_table(model.table.changed(statuses))
     model = model.with_known({row: value * scale[row.column] for row, value in known.items()})
+    parameters = ParameterMap(model.table)
+    model = model.with_values(parameters.values(model.values[parameters.free_rows], model.values))
     check_order(model, schema, set(known))
     check_sizes(model, schema, is_fitted=False)
-    return model
+    return schema, model

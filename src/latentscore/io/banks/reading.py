@@ -14,6 +14,7 @@ from latentscore.exceptions import InputError
 from latentscore.io.banks.facts import Facts, number_in, read_facts
 from latentscore.model import Kind
 from latentscore.model.parameters import KINDS
+from latentscore.model.styles import NAMED_STYLES, stated_styles
 
 _SLOPE = re.compile(r"(?:discrimination|loading)(?:_(?!se$)(?!.*_se$)(.+))?")
 _SHARED_COLUMNS = (
@@ -87,6 +88,14 @@ class Bank:
             for name in self.dimensions()
         }
         return {name: items for name, items in groups.items() if items}
+
+    def traits_and_styles(self, stated_as_styles: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The estimators' options for the table's dimensions."""
+        carried, groups = self.style_weights(), self.items_by_dimension()
+        named = [name for name in self.dimensions() if name in carried or name in NAMED_STYLES]
+        styles = {name: carried.get(name, name) for name in named}
+        not_traits = {*styles, *stated_styles(stated_as_styles)}
+        return {name: items for name, items in groups.items() if name not in not_traits}, styles
 
     def has_unit_loadings(self) -> bool:
         return all(entry.value == 1 for entry in self.entries if entry.kind == Kind.LOADING)

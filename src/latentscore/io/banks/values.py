@@ -5,7 +5,7 @@ import numpy as np
 from latentscore.data import Schema
 from latentscore.data.messages import shown
 from latentscore.exceptions import InputError
-from latentscore.model import Kind, Model, Row, Status
+from latentscore.model import Kind, Model, Row
 
 _LARGEST_LOGIT = 1e5
 _STEEPEST = 1000.0  # logits between neighbouring categories, for one SD of θ
@@ -30,9 +30,10 @@ def check_values(model: Model, schema: Schema, is_fitted: bool) -> None:
     """Check a model whose values are all known."""
     table = model.table
     check_order(model, schema, set(table.rows))
-    tied = table.status == int(Status.TIED)
-    if not np.allclose(model.values[tied], model.values[table.source[tied]], atol=1e-6):
-        raise InputError("Parameters that the classes share have different values.")
+    for row, tie in table.ties.items():
+        implied = sum(weight * model.value(other) for other, weight in tie)
+        if not np.isclose(model.value(row), implied, atol=1e-6):
+            raise InputError("Parameters that are shared have different values.")
     check_sizes(model, schema, is_fitted)
 
 
@@ -59,7 +60,7 @@ def _check_class(model: Model, schema: Schema, usual: np.ndarray, latent_class: 
         raise InputError("A variance or correlation of θ is too extreme to score with.")
     reach = abs(model.latent_mean(usual, latent_class)) + spread
     for index, (item, coding) in enumerate(zip(model.items, schema.items, strict=True)):
-        intercepts, loadings, log_variance = model.item_values(index, usual, latent_class)
+        intercepts, loadings, log_variance = model.curves.values([index], usual, latent_class)
         sizes = abs(loadings * reach[:, item.dimensions]) @ abs(item.form.scoring.T)
         if coding.kind == "normal":  # in the item's own unit, with any origin
             sizes /= np.exp(log_variance / 2)[:, None]

@@ -11,11 +11,12 @@ import pandas as pd
 from latentscore.data import Schema
 from latentscore.data.records import exactly, read_each, read_fields, read_real, require
 from latentscore.exceptions import InputError
+from latentscore.inference.covariance import Uncertainty
 from latentscore.io.banks import check_values
 from latentscore.io.saving.model import model_from_dict, model_to_dict, read_array
 from latentscore.io.saving.values import from_plain, to_plain
 from latentscore.model import Model, Population
-from latentscore.results.calibration import Calibration, FitStatistics, Uncertainty
+from latentscore.results.calibration import Calibration, FitStatistics
 from latentscore.results.summary import ERRORS, SCALES
 
 SECTIONS = ("scale", "statistics", "schema", "model", "population", "reports", "covariance")

@@ -4,11 +4,11 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from latentscore import __version__
+from latentscore._version import __version__
 from latentscore.data import limits
 from latentscore.data.messages import shown
 from latentscore.data.records import exactly, read_fields, require
@@ -18,14 +18,12 @@ from latentscore.io.saving.calibration import (
     calibration_from_dict,
     calibration_to_dict,
 )
+from latentscore.io.saving.migration import to_format_2
 from latentscore.io.saving.values import from_plain
 from latentscore.results.calibration import Calibration
 
-if TYPE_CHECKING:
-    from latentscore.estimators.base import Estimator
-
 FORMAT = "latentscore model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER = ("format", "format_version", "written_by", "estimator", "options")
 _LINE_WIDTH = 150
 
@@ -68,8 +66,9 @@ def _laid_out(value: Any, indent: str = "") -> str:
 
 
 def read_model(
-    path: str | os.PathLike[str], classes: Mapping[str, type["Estimator"]]
-) -> "Estimator":
+    path: str | os.PathLike[str], make: Callable[[str, dict[str, Any], Calibration], Any]
+) -> Any:
+    """What `make` gives for the file's estimator name, options and calibration."""
     document = _parsed(Path(path).expanduser())
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ModelFileError(f"{path} is not a model that latentscore saved.")
@@ -81,20 +80,13 @@ def read_model(
             "Upgrade latentscore."
         )
     try:
-        require(exactly(int, version) == FORMAT_VERSION, "format_version", version)
+        require(exactly(int, version) >= 1, "format_version", version)
         name, options = read_fields(document, *_HEADER, *SECTIONS)[3:5]
-        require(exactly(str, name) in classes, "estimator", name)
-        estimator = classes[name]()
-        # Options that a later release adds keep their defaults.
-        for option, value in exactly(dict, options).items():
-            require(option in estimator.get_params(deep=False), f"option of {name}", option)
-            setattr(estimator, option, from_plain(value))
-        estimator._check_options()
-        estimator.calibration_ = calibration = calibration_from_dict(document)
+        calibration = calibration_from_dict(to_format_2(document) if version == 1 else document)
+        calibration.options = exactly(dict, options)
+        return make(exactly(str, name), {k: from_plain(v) for k, v in options.items()}, calibration)
     except InputError as error:
         raise ModelFileError(f"{path} is damaged. {error}") from error
-    calibration.options, calibration.n_jobs = options, estimator.n_jobs
-    return estimator
 
 
 def _parsed(path: Path) -> Any:

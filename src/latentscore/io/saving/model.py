@@ -16,17 +16,17 @@ from latentscore.data.records import (
     read_text,
     require,
 )
-from latentscore.estimators.items import check_dimensions, typed_item
 from latentscore.model import FAMILIES, SHIFT, Item, Kind, Model, ParameterTable, Row, Status
 from latentscore.model.building import baseline_rows
-from latentscore.model.parameters import KINDS
+from latentscore.model.items import check_dimensions, typed_item
+from latentscore.model.parameters import KINDS, Statuses
+from latentscore.model.shape import SHAPE_ROWS
 
 _STATUSES = {status.name.lower(): status for status in Status}
-_ROW_FIELDS = ("kind", "item", "position", "column", "class", "status", "value")
+_ROW_FIELDS = ("kind", "item", "position", "column", "class", "status", "equals", "value")
 
 
 def model_to_dict(model: Model) -> dict[str, Any]:
-    rows = zip(model.table.rows, model.table.status.tolist(), model.values.tolist(), strict=True)
     return {
         "dimensions": list(model.dimensions),
         "n_classes": int(model.n_classes),
@@ -34,12 +34,15 @@ def model_to_dict(model: Model) -> dict[str, Any]:
             {"type": item.family.name, "dimensions": item.dimensions, "weights": item.weights}
             for item in model.items
         ],
-        "parameters": [_row_to_dict(*row) for row in rows],
+        "parameters": [_row_to_dict(model, row) for row in model.table.rows],
     }
 
 
-def _row_to_dict(row: Row, status: int, value: float) -> dict[str, Any]:
-    fields = (Kind(row.kind).name.lower(), *map(int, row[1:]), Status(status).name.lower(), value)
+def _row_to_dict(model: Model, row: Row) -> dict[str, Any]:
+    table, kind = model.table, Kind(row.kind).name.lower()
+    status = Status(table.status_of(row)).name.lower()
+    tie = [[table.number[other], weight] for other, weight in table.ties.get(row, ())]
+    fields = (kind, *map(int, row[1:]), status, tie, model.value(row))
     return dict(zip(_ROW_FIELDS, fields, strict=True))
 
 
@@ -54,10 +57,19 @@ def model_from_dict(saved: Any, schema: Schema) -> Model:
     check_dimensions("dimensions", names, [item.dimensions for item in items], schema)
 
     entries = read_each(parameters, _row, MAX_PARAMETERS)
-    statuses = {row: status for row, status, _ in entries}
+
+    def term(saved: Any) -> tuple[Row, float]:
+        is_pair = isinstance(saved, list) and len(saved) == 2
+        require(is_pair and 0 <= exactly(int, saved[0]) < len(entries), "term of a tie", saved)
+        require(entries[saved[0]][1] != Status.TIED, "term of a tie", saved)
+        return entries[saved[0]][0], read_real(saved[1])
+
+    statuses: Statuses = {
+        row: read_each(tie, term, MAX_PARAMETERS) or status for row, status, tie, _ in entries
+    }
     require(len(statuses) == len(entries), "list of distinct parameters", parameters)
     _check_rows(statuses, items, len(names), n_classes, len(schema.design.names))
-    table, values = ParameterTable(statuses), {row: value for row, _, value in entries}
+    table, values = ParameterTable(statuses), {row: value for row, _, _, value in entries}
     return Model(items, names, n_classes, table, np.array([values[row] for row in table.rows]))
 
 
@@ -85,16 +97,17 @@ def read_array(saved: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
     return np.array([read_array(part, shape[1:], what) for part in saved]).reshape(shape)
 
 
-def _row(saved: Any) -> tuple[Row, Status, float]:
-    kind, *place, status, value = read_fields(saved, *_ROW_FIELDS)
+def _row(saved: Any) -> tuple[Row, Status, Any, float]:
+    kind, *place, status, tie, value = read_fields(saved, *_ROW_FIELDS)
     require(read_text(kind) in KINDS, "kind of parameter", kind)
     require(read_text(status) in _STATUSES, "status", status)
     row = Row(KINDS[kind], *(exactly(int, number) for number in place))
-    return row, _STATUSES[status], read_real(value)
+    require(bool(tie) == (status == "tied"), "tie for this status", tie)
+    return row, _STATUSES[status], tie, read_real(value)
 
 
 def _check_rows(
-    statuses: dict[Row, Status],
+    statuses: Statuses,
     items: tuple[Item, ...],
     n_dimensions: int,
     n_classes: int,
@@ -104,12 +117,13 @@ def _check_rows(
     for row in needed - statuses.keys():
         require(False, f"value for {row}", None)
     possible = {*needed, Row(Kind.MEMBERSHIP)}
+    if n_dimensions == n_classes == 1 and statuses.keys() >= set(SHAPE_ROWS):
+        possible |= set(SHAPE_ROWS)
     for row, status in statuses.items():
         is_shift = row.kind == Kind.INTERCEPT and row.position == SHIFT and row.column > 0
         baseline = row._replace(column=0, position=0 if is_shift else row.position)
         is_sound = baseline in possible and baseline in statuses and 0 <= row.column < n_columns
-        if status == Status.TIED:
-            is_sound &= statuses.get(row._replace(latent_class=0), status) != Status.TIED
-        elif status == Status.SCALE:
+        is_sound &= row.kind != Kind.SHAPE or not row.column
+        if status == Status.SCALE:
             is_sound &= row.kind in (Kind.MEAN, Kind.LOG_VARIANCE) and not row.column
         require(is_sound, "parameter", row)

@@ -40,6 +40,14 @@ class Item(NamedTuple):
     def form(self) -> Form:
         return _cached_form(self)
 
+    @property
+    def traits(self) -> tuple[int, ...]:
+        """The dimensions that score the categories in order; the others are response styles."""
+        if self.weights is None:
+            return self.dimensions
+        in_order = tuple(range(len(self.used)))
+        return tuple(d for d, w in zip(self.dimensions, self.weights, strict=True) if w == in_order)
+
 
 @lru_cache(maxsize=4096)
 def _cached_form(item: Item) -> Form:
@@ -77,6 +85,6 @@ class Family(ABC):
         """The inverse of `thresholds`."""
         return -thresholds
 
-    def unit(self, tally: Tally) -> float:
+    def usual_loading(self, tally: Tally) -> float:
         """The size of a usual loading."""
         return 1.0

@@ -58,8 +58,8 @@ class Count(Family):
         return numeric_form(len(item.dimensions))
 
     def starting_intercepts(self, item: Item, tally: Tally) -> np.ndarray:
-        return np.array([np.log(tally.mean) - self.unit(tally) ** 2 / 2])
+        return np.array([np.log(tally.mean) - self.usual_loading(tally) ** 2 / 2])
 
-    def unit(self, tally: Tally) -> float:
+    def usual_loading(self, tally: Tally) -> float:
         overdispersion = max(tally.variance - tally.mean, 0.0) / tally.mean**2
         return float(np.sqrt(np.log1p(overdispersion) + 0.04))

@@ -7,21 +7,31 @@ sums over a short leading axis are many times faster than over a short last one.
 from abc import ABC, abstractmethod
 from functools import cached_property
 from itertools import accumulate
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from latentscore.model.families.base import Item
+from latentscore.model.families.form import Form
 
 _LEAST_VARIANCE = 1e-100
+
+
+class Described(Protocol):
+    """What a curve reads of its item."""
+
+    @property
+    def dimensions(self) -> tuple[int, ...]: ...
+    @property
+    def used(self) -> tuple[bool, ...]: ...
+    @property
+    def form(self) -> Form: ...
 
 
 class Curve(ABC):
     """The distribution of one item's answer; categories count 0, 1, 2, ..."""
 
     def __init__(
-        self, item: "Item", predictors: np.ndarray, slopes: np.ndarray, log_variance: np.ndarray
+        self, item: Described, predictors: np.ndarray, slopes: np.ndarray, log_variance: np.ndarray
     ) -> None:
         self.item = item
         self._predictors = predictors  # (predictors, ...)

@@ -54,5 +54,5 @@ class Normal(Family):
     def starting_intercepts(self, item: Item, tally: Tally) -> np.ndarray:
         return np.array([tally.mean])
 
-    def unit(self, tally: Tally) -> float:
+    def usual_loading(self, tally: Tally) -> float:
         return float(np.sqrt(tally.variance / 2))

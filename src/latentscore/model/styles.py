@@ -9,8 +9,8 @@ from latentscore.data import ItemCoding, Schema
 from latentscore.data.checks import check_choice, is_number
 from latentscore.data.messages import listed, shown
 from latentscore.data.options import as_list
-from latentscore.estimators.items import by_item
 from latentscore.exceptions import InputError
+from latentscore.model.items import by_item
 
 # Of each category's distance from the middle of the rating scale.
 NAMED_STYLES: dict[str, Callable[[np.ndarray], np.ndarray]] = {

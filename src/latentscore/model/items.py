@@ -6,9 +6,16 @@ from typing import Any
 from latentscore.data import ItemCoding, Schema
 from latentscore.data.checks import check_choice
 from latentscore.data.messages import listed, shown
+from latentscore.data.options import known_names
 from latentscore.exceptions import InputError
-from latentscore.model import FAMILIES, Item
-from latentscore.results.labels import item_numbers
+from latentscore.model.families import FAMILIES, Item
+
+
+def item_numbers(names: Any, schema: Schema, option: str) -> list[int]:
+    """The numbers of the items that an option names, less any that were left out of the fit."""
+    number = {item.name: index for index, item in enumerate(schema.items)}
+    known = known_names(names, [*number, *schema.left_out], option, "an item")
+    return [number[name] for name in known if name in number]
 
 
 def by_item(option: str, mapping: Mapping[Any, Any], schema: Schema) -> dict[int, Any]:
@@ -62,17 +69,12 @@ def typed_item(coding: ItemCoding, item_type: str, dimensions: tuple[int, ...] =
     return Item(family, dimensions, coding.used)
 
 
-def typed_items(
-    item_type: Any, dimensions: Sequence[tuple[int, ...]], schema: Schema
-) -> list[Item]:
-    """The items of an `item_type` option: one type, or a mapping in which the rest are "auto"."""
+def item_types(item_type: Any, default: str, schema: Schema) -> list[str]:
+    """From one type for all, or a mapping; "auto", and an item left out, get the default."""
     types = dict.fromkeys(range(len(schema.items)), item_type)
     if isinstance(item_type, Mapping):
-        types = by_item("item_type", item_type, schema)
-    return [
-        typed_item(coding, types.get(j, "auto"), dimensions[j])
-        for j, coding in enumerate(schema.items)
-    ]
+        types = dict.fromkeys(types, default) | by_item("item_type", item_type, schema)
+    return [default if own == "auto" else own for own in types.values()]
 
 
 def answer_kinds(item_type: Any) -> str | dict[Any, str]:

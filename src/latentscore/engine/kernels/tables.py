@@ -1,0 +1,91 @@
+"""Keeping the items' tables current as a sweep moves from one cell to the next."""
+
+import numpy as np
+
+from latentscore.compiled.decorators import inlined
+from latentscore.compiled.simd import add_to, load
+from latentscore.engine.kernels.arrays import (
+    CURVATURE,
+    GRADIENT,
+    CellWork,
+    ItemWork,
+    Output,
+    Routes,
+    Structure,
+)
+from latentscore.engine.kernels.items import (
+    close_part,
+    close_version,
+    close_version_curvature,
+    open_version,
+    tabulate,
+)
+from latentscore.engine.kernels.posterior import POOLED_MASS, POOLED_NORMALISER
+
+
+@inlined
+def turn_versions(
+    task: int,
+    starting: bool,
+    ending: bool,
+    new_nodes: bool,
+    values: np.ndarray,
+    old: np.ndarray,
+    design: np.ndarray,
+    structure: Structure,
+    routes: Routes,
+    items: ItemWork,
+    cells: CellWork,
+    out: Output,
+) -> None:
+    """Close the tables that new covariates or nodes make stale, and open those that moved."""
+    changed, closing = 0, task >= GRADIENT and not starting
+    for column in range(len(design)):
+        changed |= (old[column] != design[column]) << (column % 63)
+    for i in range(len(structure.versions) if new_nodes or ending else routes.n_moving):
+        u = routes.moving_first[i]
+        version, wired = structure.versions[u], routes.spans[u]
+        moved = starting or ending or (wired["columns"] & changed) != 0
+        if moved or new_nodes:
+            for p in range(version["first_part"], version["end_part"]):
+                if closing and items.span[p, 1]:
+                    nodes = cells.nodes[version["latent_class"]]
+                    close_part(p, wired["n_tracked_axes"], task, structure, nodes, items)
+                items.span[p, 0] = items.span[p, 1] = 0
+        if moved and closing:
+            close_version(u, structure, routes, old, items, out.gradient)
+            if task >= CURVATURE:
+                close_version_curvature(u, structure, routes, old, items.hessian, out.curvature)
+        if moved and not ending:
+            open_version(u, structure, routes, values, design, items)
+
+
+@inlined
+def tabulate_static(
+    structure: Structure,
+    routes: Routes,
+    items: ItemWork,
+    cells: CellWork,
+) -> None:
+    """Tabulate the items that are the same for everyone, and sum the pooled normalisers."""
+    n_classes, n_items = structure.first_answer.shape
+    n_vectors = items.mass.shape[1]
+    for c in range(n_classes):
+        for i in range(routes.n_static):
+            version = structure.versions[c * n_items + routes.item_order[i]]
+            for p in range(version["first_part"], version["end_part"]):
+                tabulate(p, items.span[p, 0], n_vectors, structure, cells.nodes[c], items)
+                for v in range(n_vectors if i < routes.n_pooled else 0):
+                    add_to(load(items.normaliser, p, v), cells.fields, c, POOLED_NORMALISER, v)
+
+
+@inlined
+def share_pooled_mass(
+    structure: Structure, routes: Routes, items: ItemWork, cells: CellWork
+) -> None:
+    n_classes, n_items = structure.first_answer.shape
+    for c in range(n_classes):
+        for i in range(routes.n_pooled):
+            p = structure.versions[c * n_items + routes.item_order[i]]["first_part"]
+            for v in range(items.mass.shape[1]):
+                add_to(load(cells.fields, c, POOLED_MASS, v), items.mass, p, v)

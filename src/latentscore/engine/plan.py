@@ -1,0 +1,28 @@
+"""Which shortcuts a model's structure allows. None of them changes a result."""
+
+from typing import NamedTuple
+
+from latentscore.model import Model
+from latentscore.model.families import Density
+
+
+class Plan(NamedTuple):
+    merges: bool  # people with the same posterior are integrated once
+    pools: bool  # normalisers that are the same for everyone are summed once
+    interpolates: bool  # the answers say one number about θ, and posteriors are smooth in it
+    shares_grid: bool  # everyone can have the same nodes, and so the same tables
+    is_normal: bool  # posteriors are normal, so that a few nodes are exact
+
+    @classmethod
+    def of(cls, model: Model) -> "Plan":
+        items, size = set(model.items), len(model.dimensions)
+        densities = {item.family.density for item in items}
+        is_categorical = densities == {Density.CATEGORICAL}
+        return cls(
+            merges=is_categorical,
+            pools=True,
+            interpolates=size == 1 == model.n_classes
+            and all(len(i.form.parts) == 1 for i in items),
+            shares_grid=is_categorical and size <= 2,
+            is_normal=densities == {Density.NORMAL} and not model.has_shape,
+        )

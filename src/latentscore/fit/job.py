@@ -1,0 +1,50 @@
+"""What the steps of a fit hand to each other."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from latentscore.data import Schema
+from latentscore.engine.backends.datasets import Dataset
+from latentscore.engine.backends.runner import Runner
+from latentscore.engine.rules import Rule
+from latentscore.fit.identification import Overlap
+from latentscore.fit.optimiser import Ascent, Solution
+from latentscore.fit.problem import Problem, Settings
+from latentscore.model import Model
+from latentscore.model.spec import ModelSpec
+
+
+class Controls(NamedTuple):
+    """The options that are no part of the model."""
+
+    label: str
+    weight_type: str
+    tol: float
+    max_iter: int
+    n_jobs: int | None
+    random_state: Any
+
+
+class Job(NamedTuple):
+    """A specification, and the data to fit it to."""
+
+    spec: ModelSpec
+    schema: Schema
+    dataset: Dataset
+    runner: Runner
+    overlap: Overlap
+    settings: Settings
+    robust: bool  # whether weights or clusters make the likelihood overstate the evidence
+
+    def ascent(
+        self, model: Model, rule: Rule | None = None, known: np.ndarray | None = None
+    ) -> Ascent:
+        return Ascent(Problem(model, self.runner, self.settings), model, rule, known)
+
+
+class Fit(NamedTuple):
+    job: Job
+    solution: Solution
+    reports: dict[str, pd.DataFrame]

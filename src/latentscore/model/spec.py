@@ -1,0 +1,165 @@
+"""What is to be fitted, in the user's own terms. Every estimator is a preset of this one value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from latentscore.data import ReadOptions
+from latentscore.data.checks import check_choice, check_count, check_flag, is_number
+from latentscore.data.limits import MAX_CLASSES, MAX_DIMENSIONS, MAX_STARTS, check_limit
+from latentscore.data.messages import shown
+from latentscore.exceptions import InputError
+from latentscore.model.items import answer_kinds
+from latentscore.model.styles import stated_styles
+
+# marginal: mean 0 and variance 1 over the sample. reference: where all covariates are 0.
+# residual: mean 0 over the sample, and variance 1 given the average covariates.
+# midpoint, location and mean link latent classes.
+ScaleRule = Literal["marginal", "reference", "residual", "midpoint", "location", "mean"]
+PRIOR_TARGETS = ("loading", "log_loading", "intercept")
+_READING = ("items", "categories", "missing_values", "reverse", "missing_covariates")
+
+
+def is_auto(option: Any) -> bool:
+    return isinstance(option, str) and option == "auto"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ModelSpec:
+    """Fields mean what the estimators' options of the same names do. Making one checks them."""
+
+    items: Any = None
+    categories: Any = None
+    missing_values: Any = None
+    reverse: Any = None
+    missing_covariates: str = "error"
+
+    item_type: Any = "auto"
+    traits: Any = None
+    traits_option: str = "traits"  # what the user calls them
+    styles: Any = None
+    free_style_loadings: bool = False
+    equal: Any = None
+
+    mean: str | None = None
+    variance: str | None = None
+    correlation: str | None = None
+    distribution: str = "normal"
+    shrinkage: Any = None
+
+    dif: Any = None
+    loading_dif: Any = None
+    dif_candidates: str | None = None
+    anchors: Any = None
+    threshold_dif: bool = False
+
+    n_classes: int | None = None  # None is no mixture
+    n_init: int = 1
+    equal_locations: bool = False
+    membership: str | None = None
+
+    scale: ScaleRule = "residual"
+    fixed: Any = None
+    prior: Any = "auto"
+
+    def __post_init__(self) -> None:
+        for option in ("items", "reverse", "anchors", "equal"):
+            # Iterating a mapping such as {"q1": False} would name its keys, whatever their values.
+            if isinstance(value := getattr(self, option), Mapping):
+                raise InputError(f"{option} must be a list of item names, not {shown(value)}.")
+        self._check_dimensions()
+        check_flag("threshold_dif", self.threshold_dif)
+        if self.loading_dif is not None and not isinstance(self.loading_dif, Mapping):
+            check_choice("loading_dif, unless it is None or a mapping,", self.loading_dif, ["same"])
+        check_count("n_init", self.n_init)
+        check_limit("starts", self.n_init, MAX_STARTS, "Lower n_init.")
+        check_limit("classes", self.n_classes or 1, MAX_CLASSES, "Lower n_classes.")
+        check_flag("equal_locations", self.equal_locations)
+        _check_prior(self.prior)
+        _check_shrinkage(self.shrinkage)
+
+    def _check_dimensions(self) -> None:
+        if self.traits is not None and (not isinstance(self.traits, Mapping) or not self.traits):
+            raise InputError(
+                f"{self.traits_option} must map each name to its items, as in "
+                f"{{'worry': ['q1', 'q2', 'q3']}}, not {shown(self.traits)}."
+            )
+        size = self.n_dimensions
+        check_limit("dimensions", size, MAX_DIMENSIONS, "Fit groups of traits one at a time.")
+        if _formulas("correlation", self.correlation) and size < 2:
+            raise InputError("correlation needs at least two factors, or a style.")
+        check_choice("distribution", self.distribution, ("auto", "normal", "flexible"))
+        if self.distribution == "flexible" and size > 1:
+            raise InputError("distribution='flexible' needs one factor, and no styles.")
+        if self.equal is not None and not (
+            isinstance(self.equal, list | tuple)
+            and all(isinstance(own, list | tuple) and len(own) > 1 for own in self.equal)
+        ):
+            raise InputError(
+                "equal must hold lists of two or more items, as in [['sad_1', 'sad_2']], not "
+                f"{shown(self.equal)}."
+            )
+
+    @property
+    def n_dimensions(self) -> int:
+        return len(self.traits or [None]) + len(stated_styles(self.styles))
+
+    def formula(self, option: str) -> str | None:
+        """The effects on the mean or the variance from which a fit starts."""
+        return "." if is_auto(value := getattr(self, option)) else value
+
+    def reading(self) -> ReadOptions:
+        """How to read the data."""
+        formulas = _formulas("mean", self.formula("mean"))
+        formulas += _formulas("variance", self.formula("variance"))
+        formulas += _formulas("correlation", self.correlation)
+        formulas += _formulas("membership", self.membership)
+        candidates = _formulas("dif_candidates", self.dif_candidates)
+        formulas += candidates if is_auto(self.dif) else _formulas("dif", self.dif, by_item=True)
+        if isinstance(self.loading_dif, Mapping):
+            formulas += _formulas("loading_dif", self.loading_dif, by_item=True)
+        return ReadOptions(
+            **{name: getattr(self, name) for name in _READING},
+            item_kinds=answer_kinds(self.item_type),
+            formulas=formulas,
+            shared_scale=bool(stated_styles(self.styles)),
+        )
+
+
+def _formulas(option: str, value: Any, by_item: bool = False) -> tuple[str, ...]:
+    """The formulas that an option holds."""
+    values = list(value.values()) if by_item and isinstance(value, Mapping) else [value]
+    for formula in values:
+        if formula is not None and not isinstance(formula, str):
+            raise InputError(
+                f"{option} takes a formula such as 'age + site', or None, not {shown(formula)}."
+            )
+    return tuple(formula for formula in values if formula is not None)
+
+
+def _check_prior(prior: Any) -> None:
+    if prior is None or is_auto(prior):
+        return
+    if not isinstance(prior, Mapping):
+        raise InputError(
+            "prior must be 'auto', None, or a mapping such as {'log_loading': (0, 0.5)}, not "
+            f"{shown(prior)}."
+        )
+    for target, pair in prior.items():
+        check_choice("Each key of prior", target, PRIOR_TARGETS)
+        is_pair = isinstance(pair, list | tuple) and len(pair) == 2 and all(map(is_number, pair))
+        if not (is_pair and pair[1] > 0):
+            raise InputError(
+                f"prior[{target!r}] must be a mean and a positive SD, not {shown(pair)}."
+            )
+
+
+def _check_shrinkage(shrinkage: Any) -> None:
+    is_sound = isinstance(shrinkage, Mapping) and all(
+        isinstance(key, str) and is_number(sd) and sd > 0 for key, sd in shrinkage.items()
+    )
+    if shrinkage is not None and not is_sound:
+        raise InputError(
+            "shrinkage must map effects to positive SDs, as in {'mean ~ age': 0.1}, not "
+            f"{shown(shrinkage)}."
+        )

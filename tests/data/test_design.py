@@ -32,6 +32,12 @@ def raw(schema, sample):
         ("C(site, ref='c')", "site[A] site[B]"),
         ("C(site, Treatment(reference='B'))", "site[A] site[C]"),
         ("C(site, contr.treatment('B'))", "site[A] site[C]"),
+        ("C(site, contr.treatment(3))", "site[B] site[C]"),
+        ("C(site, contr.treatment(3, base=2))", "site[A] site[C]"),
+        ("C(site, base=3)", "site[A] site[B]"),
+        ("C(study, base=1)", "study[1]"),
+        ("C(study, ref=1)", "study[0]"),
+        ("age:study + age:site", "age:study age:site[B] age:site[C]"),
     ],
 )
 def test_formula_algebra(load, answers, people, formula, names):
@@ -78,12 +84,25 @@ def test_splines_have_knots_at_weighted_quantiles(load, answers, people):
     weights = np.random.default_rng(0).integers(1, 5, 300)
     people["age"] = np.exp(people.age / 4)
     schema, sample = load(answers, people, "bs(age, df=5)", weights)
-    inner = np.quantile(np.repeat(people.age, weights), [1 / 3, 2 / 3], method="inverted_cdf")
+    inner = np.quantile(np.repeat(people.age, weights), [1 / 3, 2 / 3])
     knots = [people.age.min()] * 4 + list(inner) + [people.age.max()] * 4
     expected = BSpline.design_matrix(people.age, knots, 3).toarray()[:, 1:]
     assert_allclose(raw(schema, sample).iloc[:, 1:], expected, atol=1e-12)
     ends = schema.design.matrix({"age": [people.age.max(), 1e12]})
     assert_array_equal(ends[0], ends[1])
+
+
+@pytest.mark.parametrize("weight", [1, 0.003, 7])
+def test_splines_have_the_knots_of_r(load, answers, people, weight):
+    design = load(answers, people, "bs(age, df=6)", np.full(300, weight))[0].design
+    assert_allclose(design.states["bs(age, df=6)"], np.quantile(people.age, np.linspace(0, 1, 5)))
+
+
+@pytest.mark.parametrize("formula", ["{}:age", "{} * age", "{}:site", "site + site:{}", "{}"])
+def test_a_comparison_is_a_factor(load, answers, people, formula):
+    people["old"] = people.age >= 50
+    written, computed = (load(answers, people, formula.format(x)) for x in ("I(age >= 50)", "old"))
+    assert_array_equal(written[1].design, computed[1].design)
 
 
 def test_covariates_in_X_are_not_items(load, answers, people):
@@ -182,11 +201,15 @@ def test_what_is_not_identified(load, answers, people, change, formula, message)
         ("y ~ age", "right-hand side"),
         ("age +", "ends too early"),
         ("age - 1", "constant"),
+        ("(1 + site):age", "1 in an interaction"),
         ("age + age**2", r"I\(age\*\*2\)"),
         ("log(study)", "study is 0"),
         ("log(site)", "used as a number"),
         ("C(site, ref='D')", "levels"),
         ("C(site, Sum)", "quotes"),
+        ("C(site, contr.treatment(2))", "has 3 levels"),
+        ("C(site, base=4)", "has 3 levels"),
+        ("C(study, base=0)", "place"),
         ("I(age * 9**9**9**9)", "not a finite number"),
         ("I([x for x in age])", "cannot be read"),
         ("I(age.__class__)", "not a column"),

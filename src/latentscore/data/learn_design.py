@@ -15,6 +15,7 @@ from latentscore.data.formula.covariates import (
 )
 from latentscore.data.formula.design import Design
 from latentscore.data.formula.expressions import LEARNED, Node
+from latentscore.data.formula.spikes import Ends, refuse_spikes
 from latentscore.data.formula.transforms import Moments, State, learn_state
 from latentscore.data.items.answers import Codebook
 from latentscore.data.messages import listed, shown
@@ -33,6 +34,11 @@ def learn_design(ask: Ask, book: Codebook, roles: Roles, design: Design) -> Desi
         refuse_missing({name: sum(p.n_missing for p in parts) for name, parts in by_name.items()})
     sources = {x: learn_covariate(x, roles.usages[x], parts) for x, parts in by_name.items()}
     design = replace(design, sources=sources, dot=roles.dot).with_formulas(roles.formulas)
+    numeric = (x for recipe in design.recipes for x, _ in recipe if x.op != "levels")
+    for name in dict.fromkeys(name for node in numeric for name in node.covariates()):
+        if not roles.usages[name].complete:
+            outermost = Ends.pooled([part.ends for part in by_name[name]])
+            refuse_spikes(name, outermost, partial(_ends, ask, book, name))
 
     states: dict[str, State] = {}
     for factor in dict.fromkeys(node for recipe in design.recipes for node, _ in recipe):
@@ -59,6 +65,14 @@ def _summarise(
 ) -> list[CovariateSummary]:
     weights = partition.weights(partition.fitted(book))
     return [partition.sources.summary(name, usage, weights) for name, usage in usages.items()]
+
+
+def _ends(ask: Ask, book: Codebook, name: str, depth: int) -> Ends:
+    return Ends.pooled(ask(partial(_ends_of_partition, book, name, depth)))
+
+
+def _ends_of_partition(book: Codebook, name: str, depth: int, partition: Partition) -> Ends:
+    return partition.sources.ends(name, partition.fitted(book), depth)
 
 
 def _over(ask: Ask, book: Codebook, design: Design, node: Node, summary: Any) -> list[Any]:

@@ -1,10 +1,13 @@
 """Simulation studies: every analysis on many samples from each condition of a design."""
 
 import hashlib
+import io
 import itertools
 import json
 import os
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -107,7 +110,10 @@ def run_study(
             delayed(_run_task)(task, generate, analyses, cells[task[0]], _seed(random_state, *task))
             for task in tasks
         )
-        return Parallel(n_jobs=n_jobs, return_as="generator_unordered")(calls)
+        # joblib flushes both streams as it starts a worker, and a windowed program has neither.
+        void = io.StringIO()
+        with redirect_stdout(sys.stdout or void), redirect_stderr(sys.stderr or void):
+            return Parallel(n_jobs=n_jobs, return_as="generator_unordered")(calls)
 
     finished: Results = {}
     store = None

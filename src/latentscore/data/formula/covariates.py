@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from latentscore.data.formula.expressions import Position, quoted
+from latentscore.data.formula.spikes import Ends
 from latentscore.data.limits import MAX_LEVELS
 from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.tables.cells import (
+    ENOUGH_VALUES,
     Cells,
     Key,
     Label,
@@ -30,13 +33,17 @@ _MANY_LEVELS = 12
 
 
 class Usage(NamedTuple):
-    """How the formulas use a covariate: by bare name, inside arithmetic, inside C()."""
+    """How the formulas use a covariate: by bare name, inside arithmetic, inside C().
+
+    `complete` says that the user stated that it has no missing codes.
+    """
 
     bare: bool = False
     computed: bool = False
     wrapped: bool = False
     reference: Any = None
     missing: frozenset[Key] = frozenset()
+    complete: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,8 @@ class CovariateSummary(NamedTuple):
     values: list[tuple[Key, Any, float]]
     declared: tuple[Label, ...] | None
     numeric: bool
+    labelled: bool
+    ends: Ends
 
 
 class Sources:
@@ -120,7 +129,13 @@ class Sources:
             values=values,
             declared=cells.declared(),
             numeric=numeric and bool(known.any()),
+            labelled=_is_labelled_number(cells.column),
+            ends=Ends.of(numbers[fitted & finite], 2),
         )
+
+    def ends(self, name: str, rows: np.ndarray, depth: int) -> Ends:
+        numbers = self.cells[name].numbers
+        return Ends.of(numbers[rows & np.isfinite(numbers)], depth)
 
     def numbers(self, covariate: Covariate, impute: bool, strict: np.ndarray) -> np.ndarray:
         """A covariate as floats; not finite where a row that is not `strict` has no number."""
@@ -162,6 +177,18 @@ class Sources:
             raise _not_a_number(name, cells.first(wrong))
 
 
+def _is_labelled_number(column: pd.Series) -> bool:
+    """Whether a column is categorical only because Stata or SPSS had labels for some values."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    categories = column.dtype.categories
+    if holds_numbers(categories.dtype):
+        # No row has a label. read_stata leaves an order, and read_spss the file's labels.
+        had_labels = column.name in column.attrs.get("variable_value_labels", ())
+        return len(categories) > _MANY_LEVELS and (bool(column.dtype.ordered) or had_labels)
+    return any(not isinstance(label_of(x), str | bool) for x in categories[:ENOUGH_VALUES])
+
+
 def refuse_missing(counts: Mapping[str, int]) -> None:
     if gaps := [f"{shown(name)} for {count:,}" for name, count in counts.items() if count]:
         raise InputError(
@@ -200,15 +227,27 @@ def learn_covariate(name: str, usage: Usage, parts: Sequence[CovariateSummary]) 
     labels = {key: min(spellings[key], key=str) for key in order}
     first = order[0]
     if usage.reference is not None:
-        reference = key_of(usage.reference)
-        if reference not in weights:
-            raise unknown_name(usage.reference, labels.values(), f"C({name})", "one of its levels")
+        reference = _reference(name, usage.reference, labels)
         order.sort(key=lambda key: key != reference)
     most = max(weights.values()) * (1 - 1e-12)
     typical = next(labels[key] for key in labels if weights[key] >= most)
     levels = tuple(labels[key] for key in order)
     continuous = usage.bare and not categorical
     return Covariate(name, typical, levels, continuous, usage.missing, order[0] != first)
+
+
+def _reference(name: str, choice: Any, labels: Mapping[Key, Label]) -> Key | None:
+    if not isinstance(choice, Position):
+        if key_of(choice) not in labels:
+            raise unknown_name(choice, labels.values(), f"C({name})", "one of its levels")
+        return key_of(choice)
+    if choice.base > len(labels) or choice.n_levels not in (None, len(labels)):
+        raise InputError(
+            f"{shown(name)} has {len(labels)} levels: {listed(labels.values())}. As in R, "
+            "contr.treatment(n) takes their number, and base= a place among them. To choose a "
+            f"level by its value, write C({quoted(name)}, ref=...)."
+        )
+    return list(labels)[choice.base - 1]
 
 
 def _is_categorical(
@@ -224,14 +263,27 @@ def _is_categorical(
         for part in parts
         for key, value, _ in part.values
     )
+    labelled = any(part.labelled for part in parts)
+    if labelled and not words:
+        return False
     if usage.wrapped:
         return declared or bool(words) or not real
+    if labelled and len(values) - len(words) > max(2, len(words)):
+        raise InputError(
+            f"Covariate {shown(name)} holds numbers, and the labels "
+            f"{listed(values[key] for key in words)}. List those that mean no answer in "
+            f"missing_values={{{shown(name)}: [...]}}, and replace the others by their numbers, or "
+            "read the file with convert_categoricals=False. If all its values are levels, write "
+            f"C({quoted(name)}) in the formula."
+        )
     spelled = [text for text in texts if _NUMBER_LIKE.fullmatch(text)]
     n_numbers = len(values) - len(words) + len(spelled)
     if declared and (not texts or n_numbers <= _MANY_LEVELS):
         return True
     if not words and (real or usage.computed):
         return False
+    if _are_group_codes(values):
+        return True
     mostly_numbers = len(values) > 2 and 2 * n_numbers > len(values)
     if mostly_numbers or (words and any(part.numeric for part in parts)):
         odd: list[Any] = [text for text in texts if text not in spelled] or spelled
@@ -240,9 +292,17 @@ def _is_categorical(
             f"Covariate {shown(name)} looks numeric but arrived as text, such as "
             f"{listed([values[key] for key in odd], 3)}. Convert it with pandas.to_numeric, or "
             f"read the file with decimal=',' or na_values=[...]. If its values are levels, write "
-            f"C({name}) in the formula."
+            f"C({quoted(name)}) in the formula."
         )
     return True
+
+
+def _are_group_codes(values: Mapping[Key, Any]) -> bool:
+    """Whether digits in text name groups: they are few, count from 1, or are padded with zeros."""
+    if any(type(key) is not int for key in values):
+        return False
+    is_padded = any(re.match(r"0\d", str(value)) for value in values.values())
+    return len(values) <= _MANY_LEVELS or is_padded or values.keys() == {*range(1, len(values) + 1)}
 
 
 def _check_levels(name: str, keys: Sequence[Key], n_people: int) -> None:

@@ -9,6 +9,7 @@ from latentscore.data.limits import (
     MAX_DEGREE,
     MAX_DESIGN_COLUMNS,
     MAX_EXPRESSION_PARTS,
+    MAX_LEVELS,
     check_limit,
 )
 from latentscore.data.messages import shown
@@ -38,6 +39,16 @@ _OPERATORS: dict[type, str] = {
 }
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 _LOGICAL = {"True": "True", "TRUE": "True", "False": "False", "FALSE": "False"}
+
+
+class Position(NamedTuple):
+    """A reference level as R chooses it: by its place from 1, among `n_levels` if that is said."""
+
+    base: int
+    n_levels: int | None = None
+
+    def __repr__(self) -> str:
+        return f"base={self.base}"
 
 
 class Node(NamedTuple):
@@ -188,7 +199,11 @@ class _Reader:
                 return value
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return -self.real(self.literal(operand))
-            case ast.List(elts=parts) | ast.Tuple(elts=parts):
+            case (
+                ast.List(elts=parts)
+                | ast.Tuple(elts=parts)
+                | ast.Call(func=ast.Name(id="c"), args=parts, keywords=[])
+            ):
                 return tuple(map(self.literal, parts))
         raise self.refuse(f"{self.text(tree)} must be a number, or text in quotes")
 
@@ -207,14 +222,26 @@ class _Reader:
         source, given = self.arguments(call, "ref", "reference", "base")
         if source.op != "name" or len(given) > 1:
             raise self.refuse("write C(site), or C(site, ref='B') to choose the reference level")
-        for choice in given.values():
-            if isinstance(choice, ast.Call):
-                inner = [*choice.args, *(keyword.value for keyword in choice.keywords)]
-                if ast.unparse(choice.func) not in ("Treatment", "contr.treatment") or inner[1:]:
-                    raise self.refuse("only treatment coding is offered, as C(site, ref='B')")
-                return Node("C", source.text, settings=tuple(map(self.literal, inner)))
-            return Node("C", source.text, settings=(self.literal(choice),))
-        return Node("C", source.text)
+        return Node("C", source.text, settings=tuple(self.reference(*x) for x in given.items()))
+
+    def reference(self, option: str, choice: ast.expr) -> Any:
+        if not isinstance(choice, ast.Call):
+            return self.position({"base": choice}) if option == "base" else self.literal(choice)
+        function = ast.unparse(choice.func)
+        options = {"Treatment": ("reference",), "contr.treatment": ("n", "base")}.get(function, ())
+        given = dict(zip(options, choice.args, strict=False))
+        given |= {str(keyword.arg): keyword.value for keyword in choice.keywords}
+        if not options or len(choice.args) > len(options) or not given.keys() <= set(options):
+            raise self.refuse("only treatment coding is offered, as C(site, ref='B')")
+        return self.literal(given["reference"]) if "reference" in given else self.position(given)
+
+    def position(self, given: dict[str, ast.expr]) -> Any:
+        """R's number of levels and base. Text can only be a level's name."""
+        if len(given) == 1 and isinstance(level := self.literal(*given.values()), str):
+            return level
+        base = self.whole(given.get("base"), 1, 1, MAX_LEVELS, "base, a level's place,")
+        n_levels = self.whole(given.get("n"), 0, 0, MAX_LEVELS, "the number of levels")
+        return Position(base, n_levels or None)
 
     def polynomial(self, call: ast.Call) -> Node:
         source, given = self.arguments(call, "degree", "raw")

@@ -93,6 +93,8 @@ def _combine(operator: str, left: list[Product], right: list[Product]) -> list[P
         return [term for term in left if frozenset(term) not in removed]
     if operator == "+":
         return _distinct([*left, *right])
+    if operator == ":" and () in (*left, *right):
+        raise InputError("A formula cannot have 1 in an interaction. Write the terms out.")
     crossed = _distinct(tuple(dict.fromkeys(a + b)) for a in left for b in right)
     return crossed if operator == ":" else _distinct([*left, *right, *crossed])
 

@@ -167,12 +167,13 @@ def _spline_basis(x: np.ndarray, knots: State, degree: int) -> np.ndarray:
 
 def _learn_knots(node: Node, over: Over) -> State:
     n_columns, degree, inner = node.settings
-    lows, highs, totals = zip(*over(_extent), strict=True)
+    lows, highs, totals, units = zip(*over(_extent), strict=True)
     low, high, count = min(lows), max(highs), n_columns - degree
     if inner and not low < inner[0] <= inner[-1] < high:
         raise InputError(f"The knots of {node.text} must lie between {low:g} and {high:g}.")
     inner = inner or [
-        _quantile(over, sum(totals) * (k + 1) / (count + 1), low, high) for k in range(count)
+        _quantile(over, (k + 1) / (count + 1), sum(totals), min(units), low, high)
+        for k in range(count)
     ]
     knots = (low, *inner, high)
     if len(set(knots)) < len(knots):
@@ -183,11 +184,20 @@ def _learn_knots(node: Node, over: Over) -> State:
     return knots
 
 
-def _extent(x: np.ndarray, weights: np.ndarray) -> tuple[float, float, float]:
-    return float(x.min()), float(x.max()), float(weights.sum())
+def _extent(x: np.ndarray, weights: np.ndarray) -> tuple[float, ...]:
+    return float(x.min()), float(x.max()), float(weights.sum()), float(weights.min())
 
 
-def _quantile(over: Over, weight: float, low: float, high: float) -> float:
+def _quantile(
+    over: Over, share: float, total: float, unit: float, low: float, high: float
+) -> float:
+    """R's default quantile, with each `unit` of weight as one row."""
+    rank, fraction = divmod((total / unit - 1) * share, 1)
+    below, above = (_value_at(over, (rank + k) * unit, low, high) for k in (1, 2))
+    return below + fraction * (above - below)
+
+
+def _value_at(over: Over, weight: float, low: float, high: float) -> float:
     """The least value with `weight` at or below it, by zooming in on histograms: exact, and no
     rows leave their partition."""
     while low < high:

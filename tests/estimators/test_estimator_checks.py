@@ -16,35 +16,98 @@ class MNLFAWithoutOutcome(MNLFA):
         return super().score(X)
 
 
-CANNOT_APPLY = {
-    "check_sample_weight_equivalence_on_dense_data": "its X is continuous, which is no answer",
-    "check_sample_weight_equivalence_on_sparse_data": "in sparse data, a zero is ambiguous",
-    "check_estimators_empty_data_messages": "it wants scikit-learn's own wording of the error",
-    "check_array_api_input": "the kernels take numpy arrays only",
+# Each check that must fail, under the reason and a part of the refusal that it must end in.
+FOR_ALL = {
+    ("its X is continuous, which is no answer", "InputError"): [
+        "check_sample_weight_equivalence_on_dense_data"
+    ],
+    ("it wants scikit-learn's own wording of the error", "no items"): [
+        "check_estimators_empty_data_messages"
+    ],
 }
-# What a check's data or call may run into, and why that is the intended refusal.
-REFUSALS = {
-    TwoPL: {"binary items have 2": "its X has more than two categories"},
-    MixedPCM: {"too few items": "its X has too few columns for latent classes"},
-    MNLFAWithoutOutcome: {"too few items": "its X has too few columns for free loadings"},
+EXPECTED_FAILURES = {
+    TwoPL: {
+        ("its X has more than two categories", "binary items have 2"): [
+            "check_dict_unchanged",
+            "check_dont_overwrite_parameters",
+            "check_estimators_dtypes",
+            "check_estimators_fit_returns_self",
+            "check_estimators_overwrite_params",
+            "check_f_contiguous_array_estimator",
+            "check_fit2d_1feature",
+            "check_fit2d_predict1d",
+            "check_fit_check_is_fitted",
+            "check_fit_idempotent",
+            "check_methods_sample_order_invariance",
+            "check_methods_subset_invariance",
+            "check_n_features_in",
+            "check_n_features_in_after_fitting",
+            "check_positive_only_tag_during_fit",
+            "check_readonly_memmap_input",
+            "check_sample_weights_not_an_array",
+            "check_sample_weights_not_overwritten",
+            "check_sample_weights_pandas_series",
+            "check_sample_weights_shape",
+            "check_transformer_data_not_an_array",
+            "check_transformer_general",
+            "check_transformer_preserve_dtypes",
+        ]
+    },
+    MixedPCM: {
+        ("its X has fewer patterns than two classes have parameters", "NotIdentifiedError"): [
+            "check_estimators_pickle",
+            "check_fit_score_takes_y",
+            "check_pipeline_consistency",
+            "check_sample_weights_list",
+            "check_sample_weights_not_an_array",
+            "check_sample_weights_not_overwritten",
+            "check_sample_weights_pandas_series",
+            "check_sample_weights_shape",
+            "check_transformer_n_iter",
+        ]
+    },
+    MNLFAWithoutOutcome: {
+        ("its X has two columns, and free loadings need three", "NotIdentifiedError"): [
+            "check_estimators_fit_returns_self",
+            "check_estimators_overwrite_params",
+            "check_fit_check_is_fitted",
+            "check_fit_idempotent",
+            "check_n_features_in",
+            "check_readonly_memmap_input",
+            "check_sample_weights_not_an_array",
+            "check_sample_weights_not_overwritten",
+            "check_sample_weights_pandas_series",
+            "check_sample_weights_shape",
+        ]
+    },
 }
 
 
-@pytest.mark.parametrize(
-    "estimator",
-    [TwoPL(), PartialCredit(), MultidimPCM(), MixedPCM(n_init=1), MNLFAWithoutOutcome()],
-    ids=repr,
-)
-def test_estimator_checks(estimator):
-    passed = 0
-    for instance, check in estimator_checks_generator(estimator.set_params(max_iter=20)):
-        if getattr(check, "func", check).__name__ in CANNOT_APPLY:
-            continue
-        try:
-            check(instance)
-            passed += 1
-        except (ValueError, AssertionError) as error:
-            messages = f"{error} {error.__cause__} {error.__context__}"
-            if not any(refusal in messages for refusal in REFUSALS.get(type(estimator), ())):
-                raise
-    assert passed >= 20
+def cases():
+    estimators = [
+        TwoPL(),
+        PartialCredit(),
+        MultidimPCM(),
+        MixedPCM(n_init=1),
+        MNLFAWithoutOutcome(),
+    ]
+    for estimator in estimators:
+        groups = FOR_ALL | EXPECTED_FAILURES.get(type(estimator), {})
+        expected = {name: cause for cause, names in groups.items() for name in names}
+        for instance, check in estimator_checks_generator(estimator.set_params(max_iter=20)):
+            name = getattr(check, "func", check).__name__
+            label = f"{type(estimator).__name__}-{name}"
+            yield pytest.param(instance, check, expected.get(name), id=label)
+
+
+@pytest.mark.parametrize(("estimator", "check", "cause"), list(cases()))
+def test_estimator_checks(estimator, check, cause):
+    if cause is None:
+        check(estimator)
+        return
+    reason, refusal = cause
+    with pytest.raises((ValueError, AssertionError)) as caught:
+        check(estimator)
+    error = caught.value
+    assert refusal in f"{error!r} {error.__cause__!r} {error.__context__!r}"
+    pytest.xfail(reason)

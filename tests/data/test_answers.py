@@ -194,7 +194,7 @@ def test_unused_end_of_a_reversed_item(load, answers):
     with pytest.warns(DataWarning, match="5 on 'q2'"):
         schema, sample = load(answers, reverse="q2")
     item = schema.items[1]
-    assert item.scale == (1, 2, 3, 4, 5)
+    assert (item.scale, item.next_codes) == ((1, 2, 3, 4), (None, 5))
     assert (item.categories, item.positions) == ((4, 3, 2, 1), (3, 2, 1, 0))
     assert_array_equal(sample.codes[:, 1], 4 - answers.q2)
     for top in (5, "5"):
@@ -215,12 +215,16 @@ def test_different_scales_get_no_warning(load, answers, tops):
     assert_array_equal(sample.codes, X - 1)
 
 
-def test_skewed_items_that_thin_out_have_the_common_scale(load, answers):
-    for name in ["q1", "q2", "q3", "q4"]:
-        answers[name] = answers[name].clip(upper=3)
-        answers.loc[:3, name] = 4
-    with pytest.warns(DataWarning, match="5 on 'q1'"):
-        assert {item.scale for item in load(answers)[0].items} == {(1, 2, 3, 4, 5)}
+def test_items_that_stop_short_take_new_answers_as_far_as_others_go(load, answers):
+    X = answers.clip(upper=[3, 3, 3, 4, 5, 5], axis=1)
+    with pytest.warns(DataWarning, match="5 on 'q4'"):
+        schema = load(X)[0]
+    assert [len(item.scale) for item in schema.items] == [3, 3, 3, 4, 5, 5]
+    for top in (4, 5):
+        with pytest.warns(DataWarning, match=f"{top} on 'q1'.*nearest"):
+            assert schema.encode(as_table([[top] * 6])).codes[0, :4].tolist() == [2, 2, 2, 3]
+    with pytest.raises(InputError, match="'q1' holds 6"):
+        schema.encode(as_table([[6, 1, 1, 1, 1, 1]]))
 
 
 def test_shared_scale(load, answers):
@@ -248,8 +252,6 @@ def test_scoring_matches_columns_by_name(load, answers):
     assert_array_equal(scored.codes, sample.codes[[7]])
     assert scored.index.tolist() == [7]
     assert schema.encode(as_table(answers[:0])).codes.shape == (0, 6)
-    with pytest.raises(InputError, match="no column for the items 'q4'"):
-        schema.encode(as_table(row.drop(columns="q4")))
     with pytest.raises(InputError, match="5 features"):
         schema.encode(as_table(np.ones((1, 5))))
 
@@ -313,11 +315,12 @@ def test_model_free_reading_keeps_constant_items(answers):
 
 @pytest.mark.parametrize("label", [None, "Don't know"])
 def test_stata_missing_codes_do_not_become_the_top_category(load, answers, tmp_path, label):
-    answers.loc[0, "q2"] = 9
+    answers = (answers + np.arange(300)[:, None] % 5 - 2).clip(1, 5)  # a trait
+    answers.loc[5, "q2"] = 9
     labels = dict(enumerate(LABELS, 1)) | ({9: label} if label else {})
     path = tmp_path / "a.dta"
     answers.to_stata(path, write_index=False, value_labels=dict.fromkeys(answers, labels))
     X = pd.read_stata(path)
-    with pytest.raises(InputError, match=r"end in.*missing_values"):
+    with pytest.raises(InputError, match=f"{label or 9}.*missing_values"):
         load(X)
     assert_array_equal(load(X, missing_values=label or 9)[1].codes, answers.replace(9, 0) - 1)

@@ -41,7 +41,7 @@ def raw(schema, sample):
     ],
 )
 def test_formula_algebra(load, answers, people, formula, names):
-    design = load(answers, people, formula)[0].design
+    design = load(answers, people if names else None, formula)[0].design
     assert [design.names[k] for k in design.columns(formula)] == names.split()
     assert len(design.names) == 1 + len(names.split())
 

@@ -55,4 +55,38 @@ def test_a_small_skewed_sample_finds_the_common_scale(load, shared):
     for start in range(0, 700, 100):
         with warnings.catch_warnings(action="ignore"):
             schema = load(X[start : start + 50])[0]
-        assert {item.scale for item in schema.items} == {(1, 2, 3, 4, 5)}
+        assert {item.next_codes[1] or item.scale[-1] for item in schema.items} == {5}
+
+
+REAL = {
+    "bfi": (r"^[ACENO]\d", "gender"),
+    "conspiracist_beliefs": ("^q", "area"),
+    "ds14": ("^(Na|Si)", "Male"),
+    "essay_ratings": ("^k", "rater"),
+    "icar_options": (".", None),
+    "mathexam14w": ("^credit_", "group"),
+    "pisa2006_reading": ("^R", "country"),
+    "promis_anxiety": ("^R", "age"),
+    "spi": ("^q_", "sex"),
+    "state_anxiety": ("^(?!study|time|id)", "study"),
+    "verbal_aggression": ("^S", "gender"),
+}
+
+
+@pytest.mark.parametrize("name", REAL)
+def test_real_files_pass_the_checks(load, shared, name):
+    data, (pattern, covariate) = pd.read_csv(shared / "data" / f"{name}.csv"), REAL[name]
+    items = list(data.filter(regex=pattern))
+    with warnings.catch_warnings(action="ignore"):
+        schema = load(data, formulas=covariate or (), items=items, missing_covariates="drop")[0]
+    assert [item.name for item in schema.items] == items
+
+
+@pytest.mark.parametrize("name", ["bfi", "conspiracist_beliefs", "state_anxiety"])
+@pytest.mark.parametrize("way", [-1, 1])
+def test_real_gaps_that_were_given_a_code(load, shared, name, way):
+    X = pd.read_csv(shared / "data" / f"{name}.csv").filter(regex=REAL[name][0])
+    code = int(way * (way * X).max(axis=None) + way)
+    with warnings.catch_warnings(action="ignore"), pytest.raises(InputError) as error:
+        load(X.fillna(code))
+    assert f"missing_values=[{code}]" in str(error.value)

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from models.cases import quiet_fit, ratings, survey, two_classes
+from models.cases import quiet_fit, ratings, survey, two_classes, used
 from numpy.testing import assert_array_equal
 
 from latentscore import MNLFA, MixedPCM, MultidimPCM, TwoPL
@@ -30,7 +30,7 @@ JOBS = {
 
 def results(name, n_jobs=2):
     estimator, X, covariates = JOBS[name]()
-    model = estimator.set_params(n_jobs=n_jobs).fit(X, covariates=covariates)
+    model = estimator.set_params(n_jobs=n_jobs).fit(X, covariates=used(estimator, covariates))
     table = model.parameters()[["estimate", "se"]].to_numpy()
     return np.hstack([model.loglik_, table.ravel(), model.score().to_numpy().ravel()])
 

@@ -53,6 +53,7 @@ class Case:
     def fit(self, X=None, formula=None, covariates=None, sample_weight=None, **options):
         X = self.X if X is None else X
         covariates = self.people if formula and covariates is None else covariates
+        covariates = covariates if formula or isinstance(self.estimator, MNLFA) else None
         return self.new(formula, **options).fit(
             X, covariates=covariates, sample_weight=sample_weight
         )

@@ -179,8 +179,28 @@ def test_scoring_matches_columns_by_name(case):
     one = model.score(X.iloc[[7], ::-1].assign(note="x"))
     assert list(one.index) == ["p7"]
     assert_same(one, model.score()[7:8])
-    with pytest.raises(InputError, match="'q4'"):
-        model.score(X.drop(columns="q4"))
+
+
+def test_one_instrument_is_scored_alone(case):
+    model, part = fitted(case), case.X[["q5", "q1", "q2"]]
+    expected = model.score(part.reindex(columns=ITEMS))
+    assert_same(model.score(part.assign(id=range(600), note="x")), expected, 0)
+    for name in ("Q4 ", "sadness"):
+        with pytest.raises(InputError, match=f"'q4'.*'{name}'.*rename"):
+            model.score(case.X.rename(columns={"q4": name}))
+    with pytest.raises(InputError, match="no column for the items"):
+        model.score(case.people)
+
+
+def test_covariates_must_be_used(case):
+    unused = (
+        {"mean": None, "variance": None, "dif": None} if case.estimator.__class__ is MNLFA else {}
+    )
+    model, people = case.new(**unused), case.people.assign(w=2.0)
+    with pytest.raises(InputError, match="uses no column of covariates"):
+        model.fit(case.X, covariates=people)
+    weighted = model.fit(case.X, covariates=people, sample_weight="w")
+    assert weighted.loglik_ == pytest.approx(2 * fitted(case).loglik_, abs=0.01)
 
 
 def test_whole_weights_equal_repeated_rows(case):
@@ -258,4 +278,4 @@ def test_a_minority_of_items_that_lack_an_end_are_named():
     X.iloc[:, :3] = X.iloc[:, :3].clip(upper=2)
     with pytest.warns(DataWarning, match="3 on 'item1'; 3 on 'item2'; 3 on 'item3'"):
         model = PartialCredit().fit(X)
-    assert set(model.item_parameters()["scale"]) == {(0, 1, 2, 3)}
+    assert set(model.item_parameters()["scale"]) == {(0, 1, 2), (0, 1, 2, 3)}

@@ -44,7 +44,8 @@ def test_a_loaded_model_is_whole(case, path):
     text = path.read_text()
     loaded.save(path)
     assert path.read_text() == text
-    assert_same(loaded.fit(case.X, covariates=case.people).score(), model.score(), 1e-10)
+    people = case.formula_option and case.people
+    assert_same(loaded.fit(case.X, covariates=people).score(), model.score(), 1e-10)
 
 
 def test_scores_in_a_new_process(tmp_path):

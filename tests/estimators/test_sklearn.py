@@ -68,7 +68,7 @@ def test_grid_search_finds_the_style_and_the_covariates():
     )
     search = GridSearchCV(MultidimPCM(), {"styles": [None, ["ers"]]}, **options).fit(case.X)
     assert search.best_params_ == {"styles": ["ers"]}
-    search = GridSearchCV(MNLFA(dif=None, variance=None), {"mean": [None, "."]}, **options)
+    search = GridSearchCV(MNLFA(dif=None, variance=None), {"mean": ["site", "."]}, **options)
     assert search.fit(case.X, case.people).best_params_ == {"mean": "."}
 
 
@@ -78,12 +78,12 @@ def test_grid_search_finds_the_style_and_the_covariates():
     ids=repr,
 )
 def test_every_option_refuses_nonsense(case, wrong):
-    X = case.X[:150]
+    X, people = case.X[:150], case.people[:150] if isinstance(case.estimator, MNLFA) else None
     for option in case.new().get_params():
         if option == "missing_values" and isinstance(wrong, float | str | list | np.ndarray):
             continue  # any value can be a code for no answer
         with pytest.raises(InputError):
-            case.new(**{option: wrong}).fit(X, covariates=case.people[:150])
+            case.new(**{option: wrong}).fit(X, covariates=people)
 
 
 class Unreadable:

@@ -100,10 +100,17 @@ def split(X, n_groups):
     return {f"f{d}": list(X.columns[d::n_groups]) for d in range(n_groups)}
 
 
+def used(estimator, covariates):
+    """The covariates, if the estimator has a formula for them."""
+    given = estimator.get_params()
+    formulas = ("mean", "variance", "correlation", "membership", "dif")
+    return covariates if any(given.get(option) for option in formulas) else None
+
+
 def quiet_fit(estimator, X, covariates=None, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return estimator.fit(X, covariates=covariates, **options)
+        return estimator.fit(X, covariates=used(estimator, covariates), **options)
 
 
 def estimates_and_errors(model, *, rows=slice(None), **arguments):

@@ -61,7 +61,7 @@ def test_a_covariate_left_among_style_items_is_refused():
     X = simulate.response_styles(300, 8, "continuous", random_state=0).X
     model = MultidimPCM(traits={"trait": list(X)}, styles=["ers"])
     with pytest.raises(InputError, match="No trait holds 'smoker'"):
-        model.fit(X.assign(smoker=np.arange(300) % 2))
+        model.fit(X.assign(smoker=X["item1"] > 1))
 
 
 @pytest.mark.filterwarnings("ignore::latentscore.exceptions.BoundaryWarning")

@@ -1,6 +1,6 @@
 """Learn a schema in a few passes, each of which brings back a small summary of every partition."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,9 +14,11 @@ from latentscore.data.options import ReadOptions
 from latentscore.data.partition import Ask, Partition, Sample
 from latentscore.data.roles import Header, Roles, assign_roles
 from latentscore.data.schema import Schema
-from latentscore.data.tables.cells import Key
+from latentscore.data.screening.measurements import refuse_coded_measurements
+from latentscore.data.screening.screen import screen_answers
+from latentscore.data.tables.layout import explaining_layout, layout_fault
 from latentscore.data.tables.table import Table, as_table
-from latentscore.exceptions import InputError
+from latentscore.exceptions import DataWarning, InputError, warn
 
 Gather = Callable[[Callable[[Table], Any]], list[Any]]
 
@@ -41,9 +43,10 @@ def learn_schema(gather: Gather, options: ReadOptions, like: Table | None = None
     header, *others = gather(Header.of) if like is None else [Header.of(like)]
     if any(other != header for other in others):
         raise InputError("The partitions have different columns. Give them all the same ones.")
-    roles = assign_roles(header, options)
-    opener = _opener(roles, options)
-    return _learn(lambda task: gather(partial(_run, opener, task)), header, roles, options, False)
+    with explaining_layout(lambda: gather(layout_fault)[:1]):
+        roles = assign_roles(header, options)
+        run = partial(_run, _opener(roles, options))
+        return _learn(lambda task: gather(partial(run, task)), header, roles, options, False)[0]
 
 
 def read(table: Table, options: ReadOptions) -> tuple[Schema, Sample]:
@@ -89,10 +92,11 @@ def read_answers(
 
 def _read(table: Table, options: ReadOptions, descriptive: bool) -> tuple[Schema, Sample]:
     header = Header.of(table)
-    roles = assign_roles(header, options)
-    partition = _opener(roles, options)(table)
-    schema = _learn(lambda task: [task(partition)], header, roles, options, descriptive)
-    return schema, partition.sample(schema.codebook, schema.design)
+    with explaining_layout(lambda: [layout_fault(table)]):
+        roles = assign_roles(header, options)
+        partition = _opener(roles, options)(table)
+        schema, book = _learn(lambda task: [task(partition)], header, roles, options, descriptive)
+        return schema, partition.sample(book, schema.design)
 
 
 def _opener(roles: Roles, options: ReadOptions) -> Callable[[Table], Partition]:
@@ -110,7 +114,7 @@ def _run(opener: Callable[[Table], Partition], task: Callable[..., Any], table: 
 
 def _learn(
     ask: Ask, header: Header, roles: Roles, options: ReadOptions, descriptive: bool
-) -> Schema:
+) -> tuple[Schema, Codebook]:
     counts, tallies = zip(*ask(_tally), strict=True)
     if not sum(counts):
         raise InputError(
@@ -118,12 +122,16 @@ def _learn(
             "dropped for a missing covariate."
         )
     merged = tallies[0] if len(tallies) == 1 else list(map(_merge, zip(*tallies, strict=True)))
-    shares = partial(_shares, ask)
-    items, left_out = learn_items(roles.items, merged, options, sum(counts), shares, descriptive)
+    refuse_coded_measurements(ask, roles.items, merged, options.missing_values)
+    items, left_out, notes = learn_items(roles.items, merged, options, sum(counts), descriptive)
+    book = Codebook(items)
+    screen_answers(ask, book, options, bool(roles.usages))
+    for note in notes:
+        warn(note, DataWarning)
     design = Design(missing_covariates=options.missing_covariates)
     if roles.usages:
-        design = learn_design(ask, Codebook(items), roles, design)
-    return Schema(items, left_out, design, header.X, header.covariates)
+        design = learn_design(ask, book, roles, design)
+    return Schema(items, left_out, design, header.X, header.covariates), book
 
 
 def _tally(partition: Partition) -> tuple[int, list[ItemTally]]:
@@ -133,18 +141,3 @@ def _tally(partition: Partition) -> tuple[int, list[ItemTally]]:
 def _merge(parts: Sequence[ItemTally]) -> ItemTally:
     keys, orders, booleans = zip(*parts, strict=True)
     return ItemTally(frozenset().union(*keys), frozenset().union(*orders), any(booleans))
-
-
-def _shares(ask: Ask, names: list[Any]) -> list[Mapping[Key, float]]:
-    shares: list[Mapping[Key, float]] = []
-    for parts in zip(*ask(partial(_weights_by_key, names)), strict=True):
-        totals: dict[Key, float] = {}
-        for key, weight in (entry for part in parts for entry in part):
-            totals[key] = totals.get(key, 0.0) + weight
-        shares.append({key: weight / sum(totals.values()) for key, weight in totals.items()})
-    return shares
-
-
-def _weights_by_key(names: list[Any], partition: Partition) -> list[list[tuple[Key, float]]]:
-    weights = partition.weights(partition.counted)
-    return [partition.answers.weight_by_key(name, weights) for name in names]

@@ -8,6 +8,8 @@ import numpy as np
 
 from latentscore.exceptions import InputError
 
+NOT_AN_ITEM = "If the column is not an item, choose the items with items=[...]."
+
 
 def shown(value: Any) -> str:
     """A value as the user would type it, cut short if it is long."""

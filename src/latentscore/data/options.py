@@ -40,6 +40,8 @@ class ReadOptions:
         Every formula of the model.
     shared_scale : bool
         Whether items with no stated scale all have the range of the whole data.
+    weight_type : {"sampling", "frequency"}
+        Whether a row is one person's evidence, or that of as many as its weight.
 
     Examples
     --------
@@ -55,6 +57,7 @@ class ReadOptions:
     item_kinds: str | Mapping[Any, str] = "ordinal"
     formulas: tuple[str, ...] = ()
     shared_scale: bool = False
+    weight_type: str = "sampling"
 
     def __post_init__(self) -> None:
         check_choice("missing_covariates", self.missing_covariates, MISSING_COVARIATES)

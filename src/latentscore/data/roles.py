@@ -17,6 +17,7 @@ from latentscore.exceptions import DataWarning, InputError, warn
 
 # What pandas and polars call the row numbers that to_csv and write.csv save.
 _SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|")
+_ANSWER_AS_NAME = re.compile(r"-?\d+(\.\d+){0,2}|Unnamed: \d+")
 _SEPARATOR = re.compile(r"([;\t|]).*\1")
 
 
@@ -47,6 +48,12 @@ def assign_roles(header: Header, options: ReadOptions) -> Roles:
         raise InputError(
             f"X has a single column, named {shown(header.X[0])}. Read the file with "
             f"sep={separator[1]!r}, and with decimal=',' if its numbers have commas."
+        )
+    if _is_a_row_of_answers(header.X) and options.items is None:
+        raise InputError(
+            f"The columns of X are named {listed(header.X)}, which looks like the first person's "
+            "answers. Read a file that has no header with header=None. If these are the items' "
+            "names, list them in items."
         )
     parsed = [parse_formula(text) for text in options.formulas]
     formulas = dict(zip(options.formulas, parsed, strict=True))
@@ -104,6 +111,13 @@ def assign_roles(header: Header, options: ReadOptions) -> Roles:
             DataWarning,
         )
 
+    if beside and not any(name in usages or name in header.reserved for name in beside):
+        raise InputError(
+            f"The model uses no column of covariates ({listed(beside)}). Name those that matter "
+            "in a formula, such as mean='.', of an estimator that takes one, or fit without "
+            "covariates."
+        )
+
     if isinstance(options.missing_values, Mapping):
         columns = [*header.X, *header.covariates]
         known_names(list(options.missing_values), columns, "missing_values", "a column")
@@ -115,6 +129,15 @@ def assign_roles(header: Header, options: ReadOptions) -> Roles:
 
 def _same(node: Node) -> Node:
     return node
+
+
+def _is_a_row_of_answers(names: tuple[Any, ...]) -> bool:
+    """pandas tells repeated names apart as "3", "3.1", "3.2"."""
+    if not all(isinstance(name, str) and _ANSWER_AS_NAME.fullmatch(name) for name in names):
+        return False
+    stems = [name for name in names if f"{name}.1" in names]
+    numbers = [[int(part) for part in re.findall(r"-?\d+", name)] for name in names]
+    return bool(stems) and numbers != sorted(numbers)
 
 
 def _is_saved_index(name: Any) -> bool:

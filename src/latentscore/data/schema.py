@@ -10,11 +10,13 @@ import pandas as pd
 
 from latentscore.data.declared import declare_design, declare_items
 from latentscore.data.formula.design import Design
+from latentscore.data.items.absent import check_absent_items
 from latentscore.data.items.answers import Codebook
 from latentscore.data.items.coding import NO_ANSWER, ItemCoding
 from latentscore.data.messages import listed
 from latentscore.data.partition import Partition, Sample
 from latentscore.data.storage import fields_from_dict, fields_to_dict
+from latentscore.data.tables.layout import explaining_layout, layout_fault
 from latentscore.data.tables.table import Table
 from latentscore.exceptions import InputError
 
@@ -82,7 +84,14 @@ class Schema:
         return Codebook(self.items)
 
     def encode(self, table: Table) -> Sample:
-        """Code a table, finding columns by name (or by position, in an array)."""
+        """Code a table, finding columns by name (or by position, in an array).
+
+        Items without a column count as not asked.
+        """
+        with explaining_layout(lambda: [layout_fault(table)]):
+            return self._encode(table)
+
+    def _encode(self, table: Table) -> Sample:
         design = self.design
         if table.unnamed_X:
             names = [item.name for item in self.items]
@@ -92,6 +101,8 @@ class Schema:
                 table.covariates, "covariates", self.covariate_columns, design.covariates
             )
             table = replace(table, covariates=named)
+        known = {*self.x_columns, *self.left_out, *self.covariate_columns, *design.sources}
+        check_absent_items(table.X, self.items, known.union(table.reserved))
         missing = {name: source.missing for name, source in design.sources.items()}
         partition = Partition(table, self.items, missing, design.missing_covariates)
         return partition.sample(self.codebook, design)

@@ -1,13 +1,17 @@
 """Scores that need no model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from latentscore.data import ItemCoding, Sample, read_answers
+from latentscore.data.items.coding import NO_NEXT_CODES
 from latentscore.data.tables.table import aligned
 from latentscore.exceptions import InputError
+
+_WELL_USED = 20
 
 
 def proportion(
@@ -40,7 +44,7 @@ def proportion(
     schema, sample = read_answers(
         X, items=items, categories=categories, missing_values=missing_values, reverse=reverse
     )
-    points = [item.points for item in schema.items]
+    points = [_points(item, sample.codes[:, j]) for j, item in enumerate(schema.items)]
     offered = [[len(item.scale) - 1] * len(item.positions) for item in schema.items]
     return _share(sample, points, offered, "proportion")
 
@@ -127,6 +131,18 @@ def _paired(theta: Any, ers_index: Any) -> tuple[pd.Series, np.ndarray]:
         ers_index = aligned(ers_index, theta.index, "ers_index", to="theta")
     scores = pd.Series(theta, labelled[0].index if labelled else None, dtype=float)
     return scores, pd.Series(ers_index, dtype=float).to_numpy()
+
+
+def _points(item: ItemCoding, codes: np.ndarray) -> list[int]:
+    """Where other items go further, the scale ends with the answers only if they stop abruptly."""
+    for further, end in zip(item.next_codes, (0, len(item.scale) - 1), strict=True):
+        if further is not None:
+            at_end = (
+                np.count_nonzero(codes == item.positions.index(end)) if end in item.positions else 0
+            )
+            if at_end < max(_WELL_USED, 0.05 * np.count_nonzero(codes >= 0)):
+                raise item.unknown_ends()
+    return replace(item, next_codes=NO_NEXT_CODES).points
 
 
 def _is_extreme(item: ItemCoding) -> list[int]:

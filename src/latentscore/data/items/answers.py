@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from latentscore.data.items.coding import NO_ANSWER, OFF_SCALE, ItemCoding
+from latentscore.data.items.coding import NO_ANSWER, OFF_SCALE, ItemCoding, places
 from latentscore.data.items.packing import OFFSET, OTHER, pack, recode
-from latentscore.data.messages import listed, shown
+from latentscore.data.messages import NOT_AN_ITEM, listed, shown
 from latentscore.data.tables.cells import Cells, Key, Label
 from latentscore.data.tables.table import positions_of
 from latentscore.exceptions import DataWarning, InputError, warn
+
+_READ_AS_MISSING = ("none", "null", "na", "n/a")
+_TELLING_GAPS = 5
 
 
 class ItemTally(NamedTuple):
@@ -43,28 +46,24 @@ class Codebook:
 
 
 class Answers:
-    """The item columns of a frame. Only `counted` rows are tallied, or can cause an error."""
+    """The item columns of a frame. Only `counted` rows are tallied, or can cause an error.
+
+    An item without a column was not asked.
+    """
 
     def __init__(self, X: pd.DataFrame, items: Sequence[ItemCoding], counted: np.ndarray) -> None:
         self.items, self.counted = items, counted
         self.place = {item.name: j for j, item in enumerate(items)}
         positions = positions_of(list(self.place), X)
-        if -1 in positions:
-            absent = [item.name for item, at in zip(items, positions, strict=True) if at < 0]
-            raise InputError(
-                f"X has no column for the items {listed(absent)}; its columns are "
-                f"{listed(X.columns)}. Add them, filled with NaN if they were not asked."
-            )
         dtypes = X.dtypes.tolist()
         plain = [isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes]
-        fast = [j for j, item in enumerate(items) if plain[positions[j]] and item.kind == "ordinal"]
+        asked = [j for j, position in enumerate(positions) if position >= 0]
+        fast = [j for j in asked if plain[positions[j]] and items[j].kind == "ordinal"]
         fast.sort(key=positions.__getitem__)
         self.packed, self.seen = pack(X, [positions[j] for j in fast], fast, len(items), counted)
         packed = set(fast).difference(np.flatnonzero(self.seen[:, :, OTHER].any(axis=1)).tolist())
         self.general = {
-            j: Cells(X.iloc[:, positions[j]], item.missing)
-            for j, item in enumerate(items)
-            if j not in packed
+            j: Cells(X.iloc[:, positions[j]], items[j].missing) for j in asked if j not in packed
         }
         for j in self.general.keys() & fast:
             self.packed[:, j], self.seen[j] = 0, False
@@ -82,7 +81,7 @@ class Answers:
     def _tally(self, j: int) -> ItemTally:
         cells = self.general[j]
         if self.items[j].kind != "ordinal":
-            numbers = self._measurements(j)[0][self.counted]
+            numbers = self.measurements(j)[0][self.counted]
             numbers = numbers[~np.isnan(numbers)]
             extremes = [float(numbers.min()), float(numbers.max())] if len(numbers) else []
             return ItemTally(frozenset(extremes))
@@ -91,17 +90,10 @@ class Answers:
         boolean = any(isinstance(key, bool) for key in keys)
         return ItemTally(frozenset(keys), frozenset([order] if order else []), boolean)
 
-    def weight_by_key(self, name: Any, weights: np.ndarray) -> list[tuple[Key, float]]:
-        """How much weight each of an ordinal item's answers carries."""
-        j = self.place[name]
-        if j in self.general:
-            return [(key, total) for key, _, total in self.general[j].weighed(weights)]
-        totals = np.bincount(self.packed[:, j], weights, minlength=2 * OFFSET)
-        keys = _of_bytes(self.seen[j, 1].tobytes(), self.items[j].missing).keys
-        return [(key, float(totals[int(key) + OFFSET])) for key in keys]
-
     def encode(self, book: Codebook) -> Coded:
         n = len(self.counted)
+        if self.general:
+            self._refuse_lost_labels(book.items)
         columns = np.array([self.place[item.name] for item in book.items], dtype=np.uint64)
         codes = np.empty((n, len(columns)), np.int8)
         values = np.zeros((n, len(book.measured)))
@@ -118,7 +110,7 @@ class Answers:
             if source not in self.general:
                 continue
             if j in slots:
-                numbers, wrong = self._measurements(source)
+                numbers, wrong = self.measurements(source)
                 answered = ~np.isnan(numbers) & ~wrong
                 values[:, slots[j]] = np.where(answered, book.items[j].mirrored(numbers), 0.0)
                 column = np.where(wrong, OFF_SCALE, np.where(answered, 0, NO_ANSWER))
@@ -146,19 +138,39 @@ class Answers:
             )
         return Coded(codes, values, usable)
 
-    def _measurements(self, j: int) -> tuple[np.ndarray, np.ndarray]:
+    def _refuse_lost_labels(self, items: Sequence[ItemCoding]) -> None:
+        """pandas reads some labels as missing, which leaves gaps and nobody who gave them."""
+        for key in _READ_AS_MISSING:
+            holders = [item for item in items if key in places(item.scale)]
+            found = (self.general.get(self.place[item.name]) for item in holders)
+            columns = [cells for cells in found if cells is not None and cells.distinct]
+            gaps = sum(np.count_nonzero(cells.index < 0) for cells in columns)
+            if gaps >= _TELLING_GAPS and not any(key in cells.keys for cells in columns):
+                label = shown(holders[0].scale[places(holders[0].scale)[key]])
+                raise InputError(
+                    f"Nobody answered {label} on {listed((x.name for x in holders), 5)}, and "
+                    f"{gaps:,} answers are missing. pandas reads {label} as missing: read the file "
+                    "with keep_default_na=False, na_values=['']. If the answers really are "
+                    "missing, say so with blank text, as in X.astype(object).fillna('')."
+                )
+
+    def measurements(self, j: int) -> tuple[np.ndarray, np.ndarray]:
         """A normal or count item's numbers, and the rows where they are impossible."""
         item, cells = self.items[j], self.general[j]
         numbers = cells.numbers
         wrong = np.abs(numbers) > 1e150  # beyond this a square overflows
         if item.kind == "count":
+            # SAS files hold 0 as 5e-79.
+            whole = np.round(numbers)
+            numbers = np.where(np.isclose(numbers, whole, rtol=0, atol=1e-6), whole, numbers)
             wrong |= (numbers < 0) | (numbers > np.floor(numbers))
         if (wrong & self.counted).any():
             need = "whole numbers from 0 up" if item.kind == "count" else "finite numbers"
             raise InputError(
                 f"The {item.kind} item {shown(item.name)} must hold {need}, but it holds "
                 f"{cells.first(wrong & self.counted)}. If that marks a missing answer, list it in "
-                "missing_values; if the column is not an item, choose the items with items=[...]."
+                "missing_values; if it is the label of a number, read the file with "
+                f"convert_categoricals=False. {NOT_AN_ITEM}"
             )
         return numbers, wrong
 

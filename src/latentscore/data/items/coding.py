@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.items.packing import MISSING, OFFSET, OTHER
-from latentscore.data.messages import shown
+from latentscore.data.limits import MAX_CATEGORIES
+from latentscore.data.messages import listed, shown
 from latentscore.data.tables.cells import Key, Label, key_of
 from latentscore.exceptions import InputError
 
 NO_ANSWER, OFF_SCALE = -1, -2
+Scale = tuple[Label, ...]
 NextCodes = tuple[Label | None, Label | None]
 NO_NEXT_CODES = (None, None)
 
@@ -50,8 +52,8 @@ class ItemCoding:
     mirror : float
         A reversed normal item's value is ``mirror - answer``.
     next_codes : tuple
-        The codes just below and above an inferred scale, if other items have them; else None. A new
-        person who gives one is scored as for the nearest category.
+        The ends of a longer scale that other items have and this one may share; None for an end
+        that is not in doubt. An answer up to there is scored as the nearest category.
     """
 
     name: Any
@@ -84,8 +86,20 @@ class ItemCoding:
     @property
     def points(self) -> list[int]:
         """Each category's distance from the low end of the scale, after `reverse`."""
+        if self.reversed and self.next_codes != NO_NEXT_CODES:
+            raise self.unknown_ends()
         top = len(self.scale) - 1
         return [top - place if self.reversed else place for place in self.positions]
+
+    def unknown_ends(self) -> InputError:
+        """The error for a sum that depends on which scale the item has."""
+        further = [code for code in self.next_codes if code is not None]
+        return InputError(
+            f"The answers to {shown(self.name)} run from {shown(self.scale[min(self.positions)])} "
+            f"to {shown(self.scale[max(self.positions)])}, and other items reach "
+            f"{listed(further)}. Its points depend on where its scale ends. State the scale with "
+            "categories=[...], or each item's with categories={item: [...]}."
+        )
 
     def lookup(self) -> Lookup:
         return _lookup(self.scale, self.positions, self.missing, self.next_codes)
@@ -115,6 +129,27 @@ def cannot_reverse(name: Any, kind: str) -> InputError:
     )
 
 
+@lru_cache(maxsize=256)
+def places(scale: Scale) -> dict[Key | None, int]:
+    """Each key's place on a scale."""
+    return {key_of(label): place for place, label in enumerate(scale)}
+
+
+def _continued(scale: Scale, next_codes: NextCodes) -> dict[int, Any]:
+    """The labels by position, going on in even steps as far as `next_codes`."""
+    labels: dict[int, Any] = dict(enumerate(scale))
+    for code, end, way in zip(next_codes, (0, len(scale) - 1), (-1, 1), strict=True):
+        if code is None or code in scale:
+            continue
+        steps = 1
+        if len(scale) > 1 and not any(isinstance(x, str) for x in (code, *scale)):
+            step = labels[end] - labels[end - way]
+            steps = round(min(max((code - labels[end]) / step, 1), MAX_CATEGORIES))
+            labels |= {end + way * k: labels[end] + k * step for k in range(1, steps)}
+        labels[end + way * steps] = code
+    return labels
+
+
 @lru_cache(maxsize=1024)
 def _lookup(
     scale: tuple[Label, ...],
@@ -124,10 +159,8 @@ def _lookup(
 ) -> Lookup:
     codes: dict[Key | None, int] = {}
     beyond = set()
-    labels = {-1: next_codes[0], len(scale): next_codes[1], **dict(enumerate(scale))}
-    for position, label in labels.items():
-        if (key := key_of(label)) is None:
-            continue
+    for position, label in _continued(scale, next_codes).items():
+        key = key_of(label)
         nearest = min(max(position, min(positions)), max(positions))
         codes[key] = positions.index(nearest)
         if nearest != position:

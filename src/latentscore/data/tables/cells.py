@@ -80,11 +80,19 @@ def holds_numbers(dtype: Any) -> bool:
     return dtype.kind in "iuf"
 
 
+def _without_dictionary(column: pd.Series) -> pd.Series:
+    """An Arrow dictionary as the categorical that it stands for."""
+    if not hasattr(getattr(column.dtype, "pyarrow_dtype", None), "index_type"):
+        return column
+    values = column.array.__arrow_array__().to_pandas().array
+    return pd.Series(values, column.index, name=column.name)
+
+
 class Cells:
     """One column of the user's data, converted when first needed and only once."""
 
     def __init__(self, column: pd.Series, missing: frozenset[Key] = frozenset()) -> None:
-        self.column = column
+        self.column = _without_dictionary(column)
         self.missing = missing
 
     @cached_property

@@ -12,9 +12,12 @@ from scipy.sparse import issparse
 
 from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.tables.cells import Cells, label_of
+from latentscore.data.tables.identifiers import check_identifiers
 from latentscore.exceptions import InputError
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+# Row labels are no safe key: reading a file or resetting an index numbers the rows afresh.
+_JOIN = "Merge them on a column that identifies each person, and take both from the result."
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +71,8 @@ def as_table(
             others.columns = [f"x{k}" for k in range(others.shape[1])]
         by_label = labelled and isinstance(covariates, pd.DataFrame)
         others = aligned(others, frame.index, "covariates", by_label)
+        if covariates is not X:
+            check_identifiers(frame, others)
 
     def column(value: Any, option: str) -> pd.Series:
         if isinstance(value, str):
@@ -207,13 +212,13 @@ def _as_series(values: Any, option: str) -> pd.Series:
 def aligned(part: Any, index: pd.Index, what: str, by_label: bool = True, to: str = "X") -> Any:
     """`part`, which the user calls `what`, in the order of the `index` of the table `to`."""
     if len(part) != len(index):
-        raise InputError(
-            f"{to} has {len(index):,} rows and {what} has {len(part):,}. Select the same people in "
-            f"both, for example with {what}.loc[{to}.index]."
-        )
+        raise InputError(f"{to} has {len(index):,} rows and {what} has {len(part):,}. {_JOIN}")
     if not by_label or part.index.equals(index):
         return part
-    by_position = f"If the rows are already in the same order, use {what}.set_axis({to}.index)."
+    by_position = (
+        f"{_JOIN} Only if they already hold the same people in the same order, use "
+        f"{what}.set_axis({to}.index)."
+    )
     for labels in (index, part.index):
         if not labels.is_unique:
             raise InputError(

@@ -1,0 +1,1 @@
+"""Ask the answers themselves whether they were coded as they seem to be."""

@@ -213,7 +213,7 @@ def test_errors_and_warnings_on_workers_reach_the_user(client, people):
     with pytest.raises(InputError, match="'q2' holds 9"):
         model.score(spread(people.assign(q1=1, q2=9))).compute()
     with pytest.raises(InputError, match="no column for the items 'q3'"):
-        model.score(spread(people.drop(columns="q3")))
+        model.score(spread(people.rename(columns={"q3": "Q3"})))
 
 
 def test_parts_that_cannot_be_matched_are_refused(client, people):

@@ -184,7 +184,7 @@ def test_reported_error_covers_the_real_one_in_four_dimensions():
 def test_a_fit_that_stops_early_says_so(estimator):
     X, covariates = two_classes()
     with pytest.warns(Warning) as caught:
-        model = estimator(max_iter=1).fit(X, covariates=covariates)
+        model = estimator(max_iter=1).fit(X, covariates=covariates if estimator is MNLFA else None)
     assert ConvergenceWarning in [each.category for each in caught]
     assert not model.converged_
 

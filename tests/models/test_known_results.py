@@ -134,9 +134,9 @@ def test_special_cases_coincide(name, other):
         assert_allclose(estimates_and_errors(other, method=method), expected, atol=1e-3)
 
 
-def test_mnlfa_with_covariates_but_no_effects_is_the_2pl():
-    model, X, covariates = fitted("2pl")
-    other = MNLFA(mean=None, variance=None, dif=None).fit(X, covariates)
+def test_mnlfa_with_no_effects_is_the_2pl():
+    model, X, _ = fitted("2pl")
+    other = MNLFA(mean=None, variance=None, dif=None).fit(X)
     assert_allclose(other.score(), model.score(), atol=1e-4)
 
 

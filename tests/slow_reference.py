@@ -72,9 +72,20 @@ class Reference:
         mean = np.column_stack([self.value("mean", c, None, d) for d in names])
         sd = np.exp(np.column_stack([self.value("log_variance", c, None, d) for d in names]) / 2)
         correlation = np.tile(np.eye(size), (len(self), 1, 1))
+        baseline = np.eye(size)
+        for i, j in zip(*np.triu_indices(size, 1), strict=True):
+            pair = f"{names[i]},{names[j]}"
+            baseline[i, j] = baseline[j, i] = self.value("correlation", c, None, pair)[0]
 
         def partial(i, j):
-            return np.tanh(self.value("correlation", c, None, f"{names[i]},{names[j]}"))
+            # The table gives plain correlations at covariates of 0, and effects on the partials' z.
+            block = np.ix_([*range(i + 1), j], [*range(i + 1), j])
+            precision = np.linalg.inv(baseline[block])
+            at_zero = -precision[-2, -1] / np.sqrt(precision[-2, -2] * precision[-1, -1])
+            kind = "partial_correlation_z" if i else "correlation_z"
+            return np.tanh(
+                np.arctanh(at_zero) + self.value(kind, c, None, f"{names[i]},{names[j]}")
+            )
 
         for j in range(size):
             for i in range(j):

@@ -53,7 +53,8 @@ def test_correlation():
     factors = {"a": [0, 1, 2], "b": [3, 4, 5]}
     model = MNLFA(item_type="normal", factors=factors, correlation="site", dif=None)
     ax = plot.impact(model.fit(X, pd.DataFrame({"site": site})), "site", kind="correlation")
-    base, shift = (effect(model, "correlation", term)["estimate"] for term in ("1", "site[south]"))
+    base = np.arctanh(effect(model, "correlation", "1")["estimate"])
+    shift = effect(model, "correlation_z", "site[south]")["estimate"]
     np.testing.assert_allclose(ax.lines[0].get_ydata(), np.tanh([base, base + shift]))
     assert ax.get_ylabel() == "Correlation of a and b"
 

@@ -186,6 +186,8 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         """
         bank = banks.read_bank(parameters).of_items(options.get("items"))
         implied = {"reverse": bank.reversed_items() or None} | cls._options_for(bank, options)
+        if bank.has_shape() and hasattr(cls, "distribution"):
+            implied["distribution"] = "flexible"
         estimator = cls(**(implied | options))
         estimator.calibration_ = banks.calibration_from(
             estimator._spec(), bank, levels, prior_mean, prior_variance

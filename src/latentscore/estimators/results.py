@@ -33,7 +33,8 @@ class Results:
         """A row for each parameter, with its standard error and confidence interval.
 
         `kind`, `item`, `term` ("1" for a baseline value), `dimension`, `category` and, in a
-        mixture, `class` name it. Correlations are Fisher's z, given all earlier dimensions.
+        mixture, `class` name it. A `correlation` is a plain one, at covariates of 0. Covariates
+        move its Fisher's z: `correlation_z`, or `partial_correlation_z` given earlier dimensions.
         Where covariates move θ, `marginal` gives its parameters over the whole sample instead.
         `item_type`, `reversed`, `scale`, `unused` and a style's `weights_...` describe the item.
 

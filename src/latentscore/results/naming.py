@@ -7,16 +7,31 @@ import pandas as pd
 
 from latentscore.data import Schema
 from latentscore.model import SHIFT, Kind, Model, Row
+from latentscore.model.shape import SHAPE_LABELS
+
+Z_KINDS = ("correlation_z", "partial_correlation_z")
+"""Fisher's z of a correlation with the first dimension, and of one given all earlier ones."""
+
+
+def kind_of(row: Row, model: Model) -> str:
+    """The name of the quantity as the model holds it."""
+    if row.kind == Kind.CORRELATION:
+        return Z_KINDS[model.pairs[row.position][0] > 0]
+    return Kind(row.kind).name.lower()
 
 
 def dimension_of(row: Row, model: Model) -> str | None:
     if row.kind == Kind.CORRELATION:
         return ",".join(model.dimensions[d] for d in model.pairs[row.position])
+    if row.kind == Kind.SHAPE:
+        return model.dimensions[0]
     has_one = row.kind in (Kind.LOADING, Kind.MEAN, Kind.LOG_VARIANCE)
     return model.dimensions[row.position] if has_one else None
 
 
 def category_of(row: Row, model: Model, schema: Schema) -> Any:
+    if row.kind == Kind.SHAPE:
+        return SHAPE_LABELS[row.position]
     if row.kind != Kind.INTERCEPT or row.position == SHIFT or not model.items[row.item].used:
         return None
     return schema.items[row.item].categories[model.items[row.item].form.categories[row.position]]
@@ -28,7 +43,9 @@ def describe(row: Row, model: Model, schema: Schema) -> str:
     owner = schema.items[row.item].name if row.item >= 0 else dimension_of(row, model)
     text = "the share" if row.kind == Kind.MEMBERSHIP else f"the {kind} of {owner!r}"
     category = category_of(row, model, schema)
-    if category is not None and len(model.items[row.item].used) > 2:
+    if row.kind == Kind.SHAPE:
+        text += f" ({category})"
+    elif category is not None and len(model.items[row.item].used) > 2:
         text += f" for category {category!r}"
     if model.n_classes > 1:
         text += f" {'of' if row.kind == Kind.MEMBERSHIP else 'in'} class {row.latent_class}"
@@ -42,7 +59,7 @@ def object_array(values: list[Any]) -> np.ndarray:
 def label_rows(rows: list[Row], model: Model, schema: Schema) -> pd.DataFrame:
     """The columns that name parameters."""
     labels: dict[str, Any] = {
-        "kind": [Kind(row.kind).name.lower() for row in rows],
+        "kind": [kind_of(row, model) for row in rows],
         "item": object_array(
             [schema.items[row.item].name if row.item >= 0 else None for row in rows]
         ),

@@ -15,8 +15,11 @@ from latentscore.model.item_curves import ItemValues
 from latentscore.model.population import with_common_prior
 from latentscore.model.rescaling import to_raw_columns
 from latentscore.results.calibration import Calibration
+from latentscore.results.correlations import correlation_slopes, correlations_at, plain_rows
 from latentscore.results.labels import design_at, item_index
 from latentscore.results.naming import label_rows, object_array
+
+_BELOW_ONE = np.nextafter(1.0, 0.0)
 
 
 def raw_values(calibration: Calibration) -> np.ndarray:
@@ -47,28 +50,49 @@ def raw_errors(calibration: Calibration) -> np.ndarray:
 def parameters(calibration: Calibration, confidence: float) -> pd.DataFrame:
     check_confidence(confidence)
     model, schema, table = calibration.model, calibration.schema, calibration.model.table
-    order = np.argsort(table.item < 0, kind="stable")
-    estimate, se = raw_values(calibration)[order], raw_errors(calibration)[order]
-    margin = calibration.critical_value(confidence) * se
-    is_set_to_zero = (table.status[order] == Status.SCALE) & (abs(estimate) < 1e-10)
+    estimate, se = raw_values(calibration).copy(), raw_errors(calibration)
+    estimate[table.has(Status.SCALE) & (abs(estimate) < 1e-10)] = 0.0
+    if len(plain := plain_rows(model, estimate)):
+        estimate[plain] = np.arctanh(correlations_at(model, schema.design.origin))
+        se[plain] = _correlation_errors(calibration) * np.cosh(estimate[plain]) ** 2
+    margin, z = calibration.critical_value(confidence) * se, estimate / se
     numbers = {
-        "estimate": np.where(is_set_to_zero, 0.0, estimate),
+        "estimate": estimate,
         "se": se,
         "ci_low": estimate - margin,
         "ci_high": estimate + margin,
-        "z": estimate / se,
-        "p_value": 2 * stdtr(calibration.error_df, -np.abs(estimate / se)),
-        "free": table.status[order] == Status.FREE,
-        "after_search": np.full(len(order), calibration.follows_search),
+        "z": z,
+        "p_value": 2 * stdtr(calibration.error_df, -np.abs(z)),
+        "free": table.has(Status.FREE),
+        "after_search": np.full(len(table), calibration.follows_search),
     }
-    rows = [table.rows[number] for number in order]
-    if table.column[table.of_item(-1)].any():
+    # A correlation's interval and test are made on Fisher's z scale.
+    se[plain] /= np.cosh(estimate[plain]) ** 2
+    for name in ("estimate", "ci_low", "ci_high"):
+        numbers[name][plain] = np.clip(np.tanh(numbers[name][plain]), -_BELOW_ONE, _BELOW_ONE)
+    if table.is_impact.any():
         common = with_common_prior(model, calibration.population)
         numbers["marginal"] = np.array(
-            [np.nan if row.item >= 0 or row.column else common.value(row) for row in rows]
+            [np.nan if row.item >= 0 or row.column else common.value(row) for row in table.rows]
         )
-    numbers |= _item_facts(calibration, table.item[order])
-    return pd.concat([label_rows(rows, model, schema), pd.DataFrame(numbers)], axis=1)
+        if len(plain):
+            numbers["marginal"][plain] = correlations_at(common, schema.design.origin)
+    labels = label_rows(list(table.rows), model, schema)
+    labels.loc[plain, "kind"] = "correlation"
+    whole = pd.concat(
+        [labels, pd.DataFrame(numbers | _item_facts(calibration, table.item))], axis=1
+    )
+    return whole.take(np.argsort(table.item < 0, kind="stable")).reset_index(drop=True)
+
+
+def _correlation_errors(calibration: Calibration) -> Any:
+    if not calibration.has_uncertainty:
+        return np.nan
+    covariance, undetermined = calibration.uncertainty()
+    numbers, slopes = correlation_slopes(calibration.model, calibration.schema.design.origin)
+    variances = (slopes * (covariance[np.ix_(numbers, numbers)] @ slopes)).sum(axis=0)
+    is_unknown = (undetermined[numbers] @ abs(slopes) > 1e-6) | (variances < 1e-16)
+    return np.where(is_unknown, np.nan, np.sqrt(np.abs(variances)))
 
 
 def item_estimates(calibration: Calibration) -> pd.DataFrame:

@@ -152,12 +152,8 @@ def _plain_model(intercepts: np.ndarray) -> Any:
 
 
 def _two_dimensional_model(intercepts: np.ndarray, correlation: float) -> Any:
-    fisher_z = {
-        "kind": "correlation",
-        "dimension": "theta,ers",
-        "estimate": np.arctanh(correlation),
-    }
-    rows = [*_trait_rows(intercepts), *_dimension_rows("ers"), fisher_z]
+    between = {"kind": "correlation", "dimension": "theta,ers", "estimate": correlation}
+    rows = [*_trait_rows(intercepts), *_dimension_rows("ers"), between]
     return _build(estimators.MultidimPCM, rows, styles=["ers"])
 
 

@@ -31,6 +31,11 @@ def calibration_from(
         raise InputError(
             "levels must map each covariate to its levels, as in {'site': ['A', 'B']}."
         )
+    if bank.has_shape() and spec.distribution == "normal":
+        raise InputError(
+            "The table of parameters gives the trait a shape. Use MNLFA(distribution='flexible'), "
+            "or drop its rows of the kind 'shape'."
+        )
     kinds = spec.reading().item_kinds
     scales = {}
     for item, intercepts in bank.intercepts().items():
@@ -49,12 +54,12 @@ def calibration_from(
     schema = with_bank_categories(schema, bank, is_complete=True)
     model = build(spec, schema)
     check_facts(bank, model, schema)
-    known = known_values(bank, model, schema)
+    known = known_values(bank, model, schema, is_complete=True)
     baseline = {row: status for row, status in model.table.statuses().items() if not row.column}
     lacking = [
         row
         for row, status in baseline.items()
-        if row.item >= 0 and status != Status.FIXED and row not in known
+        if (row.item >= 0 or row.kind == Kind.SHAPE) and status != Status.FIXED and row not in known
     ]
     if lacking:
         parts = listed(lacking, 5, lambda row: describe(row, model, schema))
@@ -78,7 +83,9 @@ def _population(model: Model, schema: Schema, bank: Bank, priors: dict[Kind, flo
         if row.kind in priors and not row.column and (row.kind, row.position) in moved
     }
     marginal = [e._replace(value=e.marginal) for e in bank.entries if e.marginal is not None]
-    model = model.with_known(assumed | known_values(Bank(marginal), model, schema))
+    model = model.with_known(
+        assumed | known_values(Bank(marginal), model, schema, is_complete=True)
+    )
     constant = np.eye(1, len(schema.design.names))
     return Population.from_sums(moment_sums(model, constant, np.ones(1)))
 

@@ -33,7 +33,7 @@ def as_bank(fixed: Any, schema: Schema) -> Bank:
 def with_fixed(model: Model, schema: Schema, bank: Bank) -> tuple[Schema, Model]:
     """The model with the bank's values held. Whatever of θ's scale they settle becomes free."""
     check_facts(bank, model, schema)
-    known = known_values(bank, model, schema)
+    known = known_values(bank, model, schema, is_complete=False)
     moved = {(row.kind, row.item) for row in (*model.table.rows, *known) if row.column}
     if any((row.kind, row.item) in moved for row in known):
         # Such a value holds where the covariates are 0, and would change if they were centred.

@@ -12,17 +12,23 @@ from latentscore.exceptions import InputError
 from latentscore.io.banks.facts import Facts
 from latentscore.io.banks.reading import Bank, Entry
 from latentscore.model import FAMILIES, SHIFT, Item, Kind, Model, Row, Status
-from latentscore.results.naming import describe
+from latentscore.model.shape import SHAPE_LABELS, SHAPE_ROWS
+from latentscore.results.correlations import partial_correlations
+from latentscore.results.naming import Z_KINDS, describe
 
 
-def known_values(bank: Bank, model: Model, schema: Schema) -> dict[Row, float]:
-    """The bank's values, by the model's rows, for covariates as the user gives them."""
+def known_values(bank: Bank, model: Model, schema: Schema, is_complete: bool) -> dict[Row, float]:
+    """The bank's values, by the model's rows, for covariates as the user gives them.
+
+    If the bank `is_complete`, a correlation that it does not give is 0.
+    """
     items = {coding.name: index for index, coding in enumerate(schema.items)}
     columns = {
         frozenset(name.split(":")): column for column, name in enumerate(schema.design.names)
     }
     known: dict[Row, float] = {}
     thresholds: dict[Row, list[Row]] = {}
+    plain: dict[Row, float] = {}
     for entry in bank.entries:
         if (column := columns.get(frozenset(entry.term.split(":")))) is None:
             raise unknown_name(
@@ -40,6 +46,8 @@ def known_values(bank: Bank, model: Model, schema: Schema) -> dict[Row, float]:
                     f"The table of parameters gives {describe(row, model, schema)} {problem}."
                 )
             known[row] = entry.value
+            if entry.label == "correlation":
+                plain[row] = entry.value
             if entry.is_threshold:
                 thresholds.setdefault(row._replace(position=0), []).append(row)
     for first, rows in thresholds.items():
@@ -53,7 +61,36 @@ def known_values(bank: Bank, model: Model, schema: Schema) -> dict[Row, float]:
         item = model.items[first.item]
         intercepts = item.family.intercepts(item, np.array([known[row] for row in rows]))
         known |= dict(zip(rows, intercepts.tolist(), strict=True))
-    return known
+    if bank.has_shape() and not known.keys() >= set(SHAPE_ROWS):
+        raise InputError(f"A trait's shape needs a row for each of {listed(SHAPE_LABELS, 6)}.")
+    return known | _fisher_z(plain, known, model, is_complete)
+
+
+def _fisher_z(
+    plain: dict[Row, float], known: dict[Row, float], model: Model, is_complete: bool
+) -> dict[Row, float]:
+    """The model's own values for plain correlations."""
+    if plain and any(r.kind == Kind.CORRELATION and not r.column for r in known.keys() - plain):
+        raise InputError("Give the correlations either all as they are, or all as Fisher's z.")
+    partial = partial_correlations(model, plain, 0.0 if is_complete else np.nan)
+    partial = partial if is_complete else {row: partial[row] for row in plain}
+    if any(abs(value) >= 1 for value in partial.values()):
+        raise InputError("The table's correlations contradict each other: no traits can have them.")
+    if loose := [row for row, value in partial.items() if np.isnan(value)]:
+        first, second = (model.dimensions[d] for d in model.pairs[loose[0].position])
+        raise InputError(
+            f"The correlation of {first!r} and {second!r} can only be held along with those of "
+            f"the dimensions before {first!r}. Hold those too, or name {first!r} first."
+        )
+    return {row: float(np.arctanh(value)) for row, value in partial.items()}
+
+
+def _shape_position(entry: Entry, model: Model) -> int:
+    if len(model.dimensions) > 1 or model.has_classes or entry.term != "1":
+        raise InputError("A shape row needs the term '1', and a model with one factor.")
+    if entry.category not in SHAPE_LABELS:
+        raise unknown_name(entry.category, SHAPE_LABELS, "A shape row", "a category of a shape")
+    return SHAPE_LABELS.index(entry.category)
 
 
 def _position(entry: Entry, index: int, model: Model, schema: Schema) -> int:
@@ -63,6 +100,8 @@ def _position(entry: Entry, index: int, model: Model, schema: Schema) -> int:
         raise InputError("The table of parameters has latent classes. Use MixedPCM.")
     if entry.kind in (Kind.LOG_RESIDUAL_VARIANCE, Kind.MEMBERSHIP):
         return 0
+    if entry.kind == Kind.SHAPE:
+        return _shape_position(entry, model)
     if entry.kind == Kind.INTERCEPT:
         return _intercept_position(entry, model.items[index], schema.items[index])
     names = dict(enumerate(model.dimensions))
@@ -79,6 +118,11 @@ def _position(entry: Entry, index: int, model: Model, schema: Schema) -> int:
             names.values(),
             f"A {entry.kind.name.lower()} row",
             "a dimension that it can have",
+        )
+    if entry.label == Z_KINDS[0] and model.pairs[matches[0]][0]:
+        raise InputError(
+            f"Covariates move the correlation of {entry.dimension!r} given the earlier dimensions. "
+            f"Give it with the kind {Z_KINDS[1]!r}, or name these dimensions first."
         )
     return matches[0]
 

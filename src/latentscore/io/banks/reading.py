@@ -15,7 +15,9 @@ from latentscore.io.banks.facts import Facts, number_in, read_facts
 from latentscore.model import Kind
 from latentscore.model.parameters import KINDS
 from latentscore.model.styles import NAMED_STYLES, stated_styles
+from latentscore.results.naming import Z_KINDS
 
+_KINDS = KINDS | dict.fromkeys(Z_KINDS, Kind.CORRELATION)
 _SLOPE = re.compile(r"(?:discrimination|loading)(?:_(?!se$)(?!.*_se$)(.+))?")
 _SHARED_COLUMNS = (
     r"item|class|item_type|reversed|mirror|scale|unused|categories|weights_.+|Unnamed: 0|"
@@ -48,6 +50,7 @@ class Entry(NamedTuple):
     latent_class: int | None = None
     is_threshold: bool = False
     marginal: float | None = None  # a latent parameter over the whole sample
+    label: str | None = None  # the table's own word for the kind, which gives a correlation's scale
 
 
 @dataclass
@@ -99,6 +102,9 @@ class Bank:
 
     def has_unit_loadings(self) -> bool:
         return all(entry.value == 1 for entry in self.entries if entry.kind == Kind.LOADING)
+
+    def has_shape(self) -> bool:
+        return any(entry.kind == Kind.SHAPE for entry in self.entries)
 
     def n_classes(self) -> int:
         return 1 + max(entry.latent_class or 0 for entry in self.entries)
@@ -162,9 +168,9 @@ def _refuse_unknown_numbers(frame: pd.DataFrame, known: re.Pattern[str]) -> None
 
 
 def _long_entry(record: dict[str, Any]) -> Entry:
-    if str(record.get("kind")) not in KINDS:
-        raise unknown_name(record.get("kind"), KINDS, "The table of parameters", "a kind")
-    kind = KINDS[record["kind"]]
+    if str(record.get("kind")) not in _KINDS:
+        raise unknown_name(record.get("kind"), _KINDS, "The table of parameters", "a kind")
+    kind = _KINDS[record["kind"]]
     if (kind < Kind.MEAN) != ("item" in record):
         raise InputError(
             f"A {record['kind']} row must {'' if kind < Kind.MEAN else 'not '}name an item."
@@ -173,7 +179,15 @@ def _long_entry(record: dict[str, Any]) -> Entry:
     term = str(plain_name(record.get("term", "1")))
     marginal = number_in(record, "marginal") if "marginal" in record else None
     value, category = number_in(record, "estimate"), record.get("category")
-    return Entry(kind, value, None, term, dimension, category, marginal=marginal)
+    if record["kind"] == "correlation" and (term != "1" or abs(value) >= 1):
+        raise InputError(
+            f"A correlation row holds a plain correlation, between -1 and 1 and with the term '1', "
+            f"but one of {shown(dimension)} is {value:.3g} for {term!r}. If the table's "
+            f"correlations are Fisher's z, set the kind of all of them to {Z_KINDS[1]!r}."
+        )
+    return Entry(
+        kind, value, None, term, dimension, category, marginal=marginal, label=record["kind"]
+    )
 
 
 def _wide_entries(record: dict[str, Any]) -> list[Entry]:

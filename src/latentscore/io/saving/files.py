@@ -81,8 +81,10 @@ def read_model(
         )
     try:
         require(exactly(int, version) >= 1, "format_version", version)
-        name, options = read_fields(document, *_HEADER, *SECTIONS)[3:5]
-        calibration = calibration_from_dict(to_format_2(document) if version == 1 else document)
+        read_fields(document, *_HEADER, *SECTIONS)
+        document = to_format_2(document) if version == 1 else document
+        name, options = document["estimator"], document["options"]
+        calibration = calibration_from_dict(document)
         calibration.options = exactly(dict, options)
         return make(exactly(str, name), {k: from_plain(v) for k, v in options.items()}, calibration)
     except InputError as error:

@@ -13,6 +13,7 @@ from latentscore.data.formula.expressions import LEARNED, Node, parse_expression
 from latentscore.data.formula.factors import Factors, Recipe
 from latentscore.data.formula.transforms import State, state_size
 from latentscore.data.items.coding import NO_NEXT_CODES, ItemCoding
+from latentscore.data.items.keys import OMITTED, with_key, with_options
 from latentscore.data.limits import MAX_DESIGN_COLUMNS, MAX_FORMULA_LENGTH, MAX_ITEMS, MAX_LEVELS
 from latentscore.data.messages import shown
 from latentscore.data.options import ITEM_KINDS, MISSING_COVARIATES, as_scale, rating_scale
@@ -31,6 +32,7 @@ from latentscore.exceptions import InputError, ModelFileError
 
 Names = tuple[Any, ...]
 _MAX_NAMES = 100 * MAX_ITEMS
+_KEY_FIELDS = ("key", "options")
 
 
 def fields_to_dict(
@@ -75,6 +77,8 @@ def _as_lists(name: Any) -> Any:
 
 def _item_to_dict(item: ItemCoding) -> dict[str, Any]:
     optional = {} if item.next_codes == NO_NEXT_CODES else {"next_codes": list(item.next_codes)}
+    optional |= {"key": list(item.right)} if item.right else {}
+    optional |= {"options": list(item.options)} if item.is_scored else {}
     return {
         "name": _as_lists(item.name),
         "kind": item.kind,
@@ -84,6 +88,7 @@ def _item_to_dict(item: ItemCoding) -> dict[str, Any]:
         "missing": sorted(item.missing, key=sort_key),
         "mirror": item.mirror,
         **optional,
+        **({"omitted": "wrong"} if item.omitted_is_wrong else {}),
     }
 
 
@@ -116,22 +121,29 @@ def _missing(values: Any) -> frozenset[Key]:
 
 def _item(saved: Any) -> ItemCoding:
     saved = {"next_codes": list(NO_NEXT_CODES)} | exactly(dict, saved)
+    right, options = (read_each(saved.pop(x, []), read_label, _MAX_NAMES) for x in _KEY_FIELDS)
+    require((omitted := saved.pop("omitted", "missing")) in OMITTED, "rule for omissions", omitted)
     name, kind, mirrored, scale, used, missing, mirror, next_codes = read_fields(
         saved, "name", "kind", "reversed", "scale", "used", "missing", "mirror", "next_codes"
     )
     name, mirrored, missing = read_name(name), exactly(bool, mirrored), _missing(missing)
     require(kind in ITEM_KINDS and not (mirrored and kind == "count"), "item kind", kind)
     require(read_real(mirror) == 0 or (mirrored and kind == "normal"), "mirror", mirror)
-    if kind != "ordinal":
+    draft = ItemCoding(name, kind, mirrored, missing=missing, mirror=float(mirror))
+    [draft] = with_key([draft], {name: right} if right else None, omitted, ())
+    if not draft.is_categorical:
         require(scale == used == [], f"empty scale for {shown(name)}", scale)
-        return ItemCoding(name, kind, mirrored, missing=missing, mirror=float(mirror))
+        return draft
     scale = rating_scale(read_each(scale, read_label, _MAX_NAMES), f"The scale of {shown(name)}")
     used = read_each(used, lambda position: exactly(int, position), len(scale))
     in_order = all(low < high for low, high in pairwise((-1, *used, len(scale))))
     require(in_order and len(used) > 0, f"list of used categories for {shown(name)}", list(used))
     beside = read_each(next_codes, lambda code: code if code is None else read_label(code), 2)
     require(len(beside) == 2, f"pair of next_codes for {shown(name)}", next_codes)
-    return replace(ItemCoding.ordinal(name, scale, used, mirrored, missing), next_codes=beside)
+    if draft.is_scored:
+        require(scale == used == (0, 1), f"scale for the keyed item {shown(name)}", list(scale))
+        return with_options(draft, options and rating_scale(options, "The options"), ())
+    return replace(draft.on_scale(scale, used), next_codes=beside)
 
 
 def _covariate(saved: Any) -> Covariate:

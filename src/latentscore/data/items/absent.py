@@ -23,7 +23,7 @@ def check_absent_items(X: pd.DataFrame, items: Sequence[ItemCoding], known: Cont
     if len(absent) == len(items):
         raise InputError(f"{start}; its columns are {listed(names)}. Use the model's names.")
     spellings = [str(item.name).casefold().strip() for item in absent]
-    kinds = {(item.scale, item.missing) for item in absent}
+    kinds = {(item.options or item.scale, item.missing) for item in absent}
     for at, name in enumerate(names):
         if name in item_names or name in known:
             continue

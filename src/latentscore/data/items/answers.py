@@ -1,6 +1,6 @@
 """One partition's answers: converted once, then tallied and coded."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -8,18 +8,23 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.items.coding import NO_ANSWER, OFF_SCALE, ItemCoding, places
+from latentscore.data.items.keys import check_options, refuse_scored_answers
 from latentscore.data.items.packing import OFFSET, OTHER, pack, recode
 from latentscore.data.messages import NOT_AN_ITEM, listed, shown
-from latentscore.data.tables.cells import Cells, Key, Label
+from latentscore.data.tables.cells import ENOUGH_VALUES, Cells, Key, Label, key_of, label_of
 from latentscore.data.tables.table import positions_of
 from latentscore.exceptions import DataWarning, InputError, warn
 
 _READ_AS_MISSING = ("none", "null", "na", "n/a")
 _TELLING_GAPS = 5
+_TELLING_ANSWERS = 10
 
 
 class ItemTally(NamedTuple):
-    """The keys that an item holds (a normal or count item: its extremes), and any stated order."""
+    """The keys that an item holds (a normal or count item: its extremes), and any stated order.
+
+    Options have no order. For them, `orders` shows how those that are text were spelled.
+    """
 
     keys: frozenset[Key]
     orders: frozenset[tuple[Label, ...]] = frozenset()
@@ -42,7 +47,9 @@ class Codebook:
         self.lookups = [item.lookup() for item in items]
         self.byte_codes = np.array([lookup.byte_codes for lookup in self.lookups])
         self.byte_is_odd = np.array([lookup.byte_is_odd for lookup in self.lookups])
-        self.measured = [j for j, item in enumerate(items) if item.kind != "ordinal"]
+        self.measured = [j for j, item in enumerate(items) if not item.is_categorical]
+        self.with_options = [j for j, item in enumerate(items) if item.has_options]
+        self.counts_omissions = any(item.omitted_is_wrong for item in items)
 
 
 class Answers:
@@ -57,8 +64,8 @@ class Answers:
         positions = positions_of(list(self.place), X)
         dtypes = X.dtypes.tolist()
         plain = [isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes]
-        asked = [j for j, position in enumerate(positions) if position >= 0]
-        fast = [j for j in asked if plain[positions[j]] and items[j].kind == "ordinal"]
+        self.asked = asked = [j for j, position in enumerate(positions) if position >= 0]
+        fast = [j for j in asked if plain[positions[j]] and items[j].is_categorical]
         fast.sort(key=positions.__getitem__)
         self.packed, self.seen = pack(X, [positions[j] for j in fast], fast, len(items), counted)
         packed = set(fast).difference(np.flatnonzero(self.seen[:, :, OTHER].any(axis=1)).tolist())
@@ -73,19 +80,22 @@ class Answers:
         return self.counted.astype(float)
 
     def tallies(self) -> list[ItemTally]:
-        return [
-            self._tally(j) if j in self.general else _of_bytes(seen.tobytes(), item.missing)
-            for j, (item, seen) in enumerate(zip(self.items, self.seen[:, 1], strict=True))
-        ]
+        return [self._tally(j) for j in range(len(self.items))]
 
     def _tally(self, j: int) -> ItemTally:
+        if j not in self.general:
+            return _of_bytes(self.seen[j, 1].tobytes(), self.items[j].missing)
         cells = self.general[j]
-        if self.items[j].kind != "ordinal":
+        if not self.items[j].is_categorical:
             numbers = self.measurements(j)[0][self.counted]
             numbers = numbers[~np.isnan(numbers)]
             extremes = [float(numbers.min()), float(numbers.max())] if len(numbers) else []
             return ItemTally(frozenset(extremes))
-        keys = [key for key, _, _ in cells.weighed(self._ones)]
+        found = cells.weighed(self._ones)
+        keys = [key for key, _, _ in found]
+        if self.items[j].has_options:
+            words = tuple(label_of(value) for key, value, _ in found if isinstance(key, str))
+            return ItemTally(frozenset(keys), frozenset([words]))
         order = cells.declared() if getattr(cells.column.dtype, "ordered", False) else None
         boolean = any(isinstance(key, bool) for key in keys)
         return ItemTally(frozenset(keys), frozenset([order] if order else []), boolean)
@@ -94,6 +104,8 @@ class Answers:
         n = len(self.counted)
         if self.general:
             self._refuse_lost_labels(book.items)
+        if book.with_options:
+            self._check_options(book)
         columns = np.array([self.place[item.name] for item in book.items], dtype=np.uint64)
         codes = np.empty((n, len(columns)), np.int8)
         values = np.zeros((n, len(book.measured)))
@@ -116,10 +128,11 @@ class Answers:
                 column = np.where(wrong, OFF_SCALE, np.where(answered, 0, NO_ANSWER))
                 suspects[j] = []
             else:
-                cells, table = self.general[source], book.lookups[j].codes
-                suspects[j] = [key for key, _, _ in cells.weighed(self._ones)]
-                _check_on_scale(book.items[j], suspects[j])
-                found = [table.get(key, OFF_SCALE) for key in cells.keys]
+                cells, lookup = self.general[source], book.lookups[j]
+                if not book.items[j].has_options:
+                    suspects[j] = [key for key, _, _ in cells.weighed(self._ones)]
+                    _check_on_scale(book.items[j], suspects[j])
+                found = [lookup.codes.get(key, lookup.otherwise) for key in cells.keys]
                 column = cells.spread(found, NO_ANSWER, np.int8)
             codes[:, j] = column
             usable |= column != NO_ANSWER
@@ -136,17 +149,42 @@ class Answers:
                 "answer is scored as the nearest category that was used.",
                 DataWarning,
             )
+        if book.counts_omissions:
+            self._count_omissions(codes, book)
         return Coded(codes, values, usable)
+
+    def _check_options(self, book: Codebook) -> None:
+        sources = {j: self.place[book.items[j].name] for j in book.with_options}
+        check_options(book.items, {j: self._tally(at).keys for j, at in sources.items()})
+        scored = [j for j in sources if book.items[j].is_scored]
+        if len(scored) * np.count_nonzero(self.counted) >= _TELLING_ANSWERS:
+            raw = {key for j in scored for key in self._raw_keys(sources[j])}
+            refuse_scored_answers([book.items[j] for j in scored], raw - {None})
+
+    def _raw_keys(self, j: int) -> Iterable[Key | None]:
+        """With the codes for a missing answer."""
+        if j in self.general:
+            return map(key_of, self.general[j].distinct[:ENOUGH_VALUES])
+        return _of_bytes(self.seen[j, 1].tobytes(), frozenset()).keys
+
+    def _count_omissions(self, codes: np.ndarray, book: Codebook) -> None:
+        """Whoever answered a later item has seen this one. The rest were not reached."""
+        is_missing = codes == NO_ANSWER
+        is_reached = ~np.logical_and.accumulate(is_missing[:, ::-1], axis=1)[:, ::-1]
+        asked = set(self.asked)
+        counts = [item.omitted_is_wrong and self.place[item.name] in asked for item in book.items]
+        codes[is_missing & is_reached & counts] = 0
 
     def _refuse_lost_labels(self, items: Sequence[ItemCoding]) -> None:
         """pandas reads some labels as missing, which leaves gaps and nobody who gave them."""
         for key in _READ_AS_MISSING:
-            holders = [item for item in items if key in places(item.scale)]
+            holders = [item for item in items if key in places(item.options or item.scale)]
             found = (self.general.get(self.place[item.name]) for item in holders)
             columns = [cells for cells in found if cells is not None and cells.distinct]
             gaps = sum(np.count_nonzero(cells.index < 0) for cells in columns)
             if gaps >= _TELLING_GAPS and not any(key in cells.keys for cells in columns):
-                label = shown(holders[0].scale[places(holders[0].scale)[key]])
+                scale = holders[0].options or holders[0].scale
+                label = shown(scale[places(scale)[key]])
                 raise InputError(
                     f"Nobody answered {label} on {listed((x.name for x in holders), 5)}, and "
                     f"{gaps:,} answers are missing. pandas reads {label} as missing: read the file "

@@ -1,7 +1,7 @@
 """How one item's answers map to the model's codes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -21,12 +21,13 @@ NO_NEXT_CODES = (None, None)
 
 
 class Lookup(NamedTuple):
-    """An ordinal item's codes by key and by packed byte, and which of them stretch the scale."""
+    """An item's codes by key and by packed byte, and which of them stretch the scale."""
 
     codes: dict[Key | None, int]
     beyond: frozenset[Key | None]
     byte_codes: np.ndarray
     byte_is_odd: np.ndarray
+    otherwise: int = OFF_SCALE  # the code of any other key
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class ItemCoding:
     Attributes
     ----------
     name : str, int or tuple
-    kind : {"ordinal", "normal", "count"}
+    kind : {"ordinal", "nominal", "normal", "count"}
     reversed : bool
     scale : tuple
         The whole rating scale in the user's own codes, from low to high.
@@ -54,6 +55,14 @@ class ItemCoding:
     next_codes : tuple
         The ends of a longer scale that other items have and this one may share; None for an end
         that is not in doubt. An answer up to there is scored as the nearest category.
+    key, also_right
+        The right option, and any others that count as right. An ordinal item with a key is scored
+        on the scale 0, 1. A nominal item's `scale` is its options, and its `categories` are those
+        that someone chose.
+    options : tuple
+        What a keyed or nominal item offers; empty where that is not known.
+    omitted_is_wrong : bool
+        Whether a missing answer before a person's last one gets code 0.
     """
 
     name: Any
@@ -66,6 +75,10 @@ class ItemCoding:
     missing: frozenset[Key] = frozenset()
     mirror: float = 0.0
     next_codes: NextCodes = NO_NEXT_CODES
+    key: Label | None = None
+    also_right: tuple[Label, ...] = ()
+    options: tuple[Label, ...] = ()
+    omitted_is_wrong: bool = False
 
     @classmethod
     def ordinal(
@@ -82,6 +95,51 @@ class ItemCoding:
         categories = tuple([scale[position] for position in positions])
         used = tuple([position in chosen for position in positions])
         return cls(name, "ordinal", reverse, scale, categories, used, positions, missing)
+
+    def on_scale(self, scale: Scale, chosen: Iterable[int]) -> "ItemCoding":
+        """The same item on a scale of which the positions `chosen` were used."""
+        if self.kind == "nominal":
+            positions = tuple(sorted(set(chosen)))
+            used, options = (True,) * len(positions), scale
+        else:
+            plain = self.ordinal(self.name, scale, chosen, self.reversed, self.missing)
+            if self.key is None and not self.omitted_is_wrong:  # the usual case, and quicker
+                return plain
+            positions, used, options = plain.positions, plain.used, self.options
+        categories = tuple([scale[position] for position in positions])
+        return replace(
+            self,
+            scale=scale,
+            categories=categories,
+            used=used,
+            positions=positions,
+            options=options,
+            next_codes=NO_NEXT_CODES,
+        )
+
+    @property
+    def is_categorical(self) -> bool:
+        return self.kind in ("ordinal", "nominal")
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether a key turns the answers into 0 and 1."""
+        return self.key is not None and self.kind == "ordinal"
+
+    @property
+    def has_options(self) -> bool:
+        """Whether the answers are options without an order."""
+        return self.key is not None or self.kind == "nominal"
+
+    @property
+    def right(self) -> tuple[Label, ...]:
+        return () if self.key is None else (self.key, *self.also_right)
+
+    @property
+    def right_codes(self) -> list[int]:
+        """The codes of the right answers; none without a key, or if nobody gave them."""
+        codes = (self.lookup().codes.get(key_of(label), NO_ANSWER) for label in self.right)
+        return sorted({code for code in codes if code != NO_ANSWER})
 
     @property
     def points(self) -> list[int]:
@@ -102,6 +160,10 @@ class ItemCoding:
         )
 
     def lookup(self) -> Lookup:
+        if self.is_scored:
+            return _option_lookup(self.right, True, self.missing)
+        if self.kind == "nominal":
+            return _option_lookup(self.categories, False, self.missing)
         return _lookup(self.scale, self.positions, self.missing, self.next_codes)
 
     def mirrored(self, values: np.ndarray) -> np.ndarray:
@@ -109,10 +171,10 @@ class ItemCoding:
         return self.mirror - values if self.reversed else values
 
     def decode(self, codes: np.ndarray) -> Any:
-        """An ordinal item's answers in the user's own codes."""
+        """A categorical item's answers in the user's own codes; a scored item's as 0 and 1."""
         if any(isinstance(label, str) for label in self.scale):
             places = np.array([*self.positions, NO_ANSWER])[codes]
-            return pd.Categorical.from_codes(places, list(self.scale), ordered=True)
+            return pd.Categorical.from_codes(places, list(self.scale), self.kind == "ordinal")
         answers = np.array(self.categories)[codes]
         absent = codes == NO_ANSWER
         if not absent.any():
@@ -165,9 +227,22 @@ def _lookup(
         codes[key] = positions.index(nearest)
         if nearest != position:
             beyond.add(key)
-    codes |= dict.fromkeys([*missing, None], NO_ANSWER)
+    return _with_bytes(codes, missing, frozenset(beyond), OFF_SCALE if scale else NO_ANSWER)
+
+
+@lru_cache(maxsize=1024)
+def _option_lookup(labels: Scale, is_scored: bool, missing: frozenset[Key]) -> Lookup:
+    """From the right options of a scored item, or the categories of a nominal one."""
+    codes = dict.fromkeys(places(labels), 1) if is_scored else places(labels)
+    return _with_bytes(codes, missing, frozenset(), 0 if is_scored else NO_ANSWER)
+
+
+def _with_bytes(
+    codes: dict[Key | None, int], missing: frozenset[Key], beyond: frozenset[Any], otherwise: int
+) -> Lookup:
+    codes = codes | dict.fromkeys([*missing, None], NO_ANSWER)
     keys: list[Key | None] = list(range(-OFFSET, OFFSET))
     keys[MISSING] = keys[OTHER] = None
-    byte_codes = np.array([codes.get(key, OFF_SCALE) if scale else NO_ANSWER for key in keys])
+    byte_codes = np.array([codes.get(key, otherwise) for key in keys])
     is_odd = (byte_codes == OFF_SCALE) | np.array([key in beyond for key in keys])
-    return Lookup(codes, frozenset(beyond), byte_codes.astype(np.int8), is_odd)
+    return Lookup(codes, beyond, byte_codes.astype(np.int8), is_odd, otherwise)

@@ -99,6 +99,19 @@ def _refuse_non_items(tallies: Mapping[Any, ItemTally], n_rows: int, descriptive
             )
 
 
+def refuse_too_many_options(tallies: Mapping[Any, ItemTally]) -> None:
+    usual = median(len(tally.keys) for tally in tallies.values())
+    for name, tally in tallies.items():
+        if len(tally.keys) > MAX_CATEGORIES:
+            raise too_many_values(name, tally.keys)
+        if len(tally.keys) > min(max(_LONGEST_USUAL_SCALE, 2 * usual), LONGEST_UNSTATED_SCALE):
+            raise InputError(
+                f"Column {shown(name)} has {len(tally.keys)} different values, so it looks like "
+                f"an ID, a total or free text. {NOT_AN_ITEM} If it is one, list its options with "
+                f"categories={{{shown(name)}: [...]}}."
+            )
+
+
 def _unordered(name: Any, words: list[str], n_numbers: int) -> InputError:
     if n_numbers:
         return InputError(
@@ -110,7 +123,8 @@ def _unordered(name: Any, words: list[str], n_numbers: int) -> InputError:
     return InputError(
         f"Column {shown(name)} holds text with no stated order: {listed(words, 7)}. If these are "
         "answers, list the whole scale from low to high in categories=[...], and any that mean no "
-        f"answer in missing_values. {NOT_AN_ITEM}"
+        f"answer in missing_values. If they are the options of a test, give the right ones in "
+        f"key. {NOT_AN_ITEM}"
     )
 
 

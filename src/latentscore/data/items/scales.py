@@ -7,7 +7,8 @@ from typing import Any
 
 from latentscore.data.items.answers import ItemTally
 from latentscore.data.items.coding import ItemCoding, Scale, places
-from latentscore.data.items.numbers import numeric_scales
+from latentscore.data.items.keys import check_key, seen_options, with_options
+from latentscore.data.items.numbers import numeric_scales, refuse_too_many_options
 from latentscore.data.items.orders import ordered_scales
 from latentscore.data.messages import NOT_AN_ITEM, listed, shown
 from latentscore.data.options import ReadOptions, rating_scale
@@ -30,10 +31,11 @@ def learn_items(
     `descriptive` keeps items with one value, which no model could use.
     """
     stated = _stated_scales(drafts, options.categories)
+    _check_keys(drafts, tallies, stated)
     seen = {
         draft.name: tally
         for draft, tally in zip(drafts, tallies, strict=True)
-        if len(tally.keys) >= (1 if descriptive else 2)
+        if _n_scores(draft, tally) >= (1 if descriptive else 2)
     }
     left_out = tuple(draft.name for draft in drafts if draft.name not in seen)
     kept = [draft for draft in drafts if draft.name in seen]
@@ -43,7 +45,10 @@ def learn_items(
             f"{n_rows:,} sample(s) that count, so there is nothing to measure. Check items, "
             "missing_values and the weights."
         )
-    unstated = {d.name: seen[d.name] for d in kept if d.kind == "ordinal" and d.name not in stated}
+    guessed = [draft for draft in kept if draft.is_categorical and draft.name not in stated]
+    if nominal := {d.name: seen[d.name] for d in guessed if d.kind == "nominal"}:
+        refuse_too_many_options(nominal)
+    unstated = {draft.name: seen[draft.name] for draft in guessed if not draft.has_options}
     ordered = ordered_scales(unstated)
     numeric = {}
     if rest := {name: tally for name, tally in unstated.items() if name not in ordered}:
@@ -54,8 +59,8 @@ def learn_items(
     normal = [float(key) for d in kept if d.kind == "normal" for key in seen[d.name].keys]
     mirror = min(normal) + max(normal) if normal else 0.0
     items = tuple(
-        _ordinal(draft, scales[draft.name], seen[draft.name])
-        if draft.kind == "ordinal"
+        _categorical(draft, scales.get(draft.name), seen[draft.name])
+        if draft.is_categorical
         else replace(draft, mirror=mirror if draft.reversed else 0.0)
         for draft in kept
     )
@@ -64,15 +69,35 @@ def learn_items(
         items = tuple(_with_doubt(item, reach.get(item.name), seen[item.name]) for item in items)
     notes = []
     if left_out:
+        is_scored = any(draft.is_scored and draft.name not in seen for draft in drafts)
+        same = "was right, or everyone wrong" if is_scored else "gave the same answer"
         notes.append(
-            f"Left out because everyone gave the same answer, or nobody answered: "
-            f"{listed(left_out, 50)}."
+            f"Left out because everyone {same}, or nobody answered: {listed(left_out, 50)}."
         )
     if options.shared_scale:
         notes += _assumed_range([item for item in items if item.name in numeric])
     if not descriptive:
         notes += _unused(items, reach, numeric if options.shared_scale else {})
     return items, left_out, notes
+
+
+def _check_keys(
+    drafts: Sequence[ItemCoding], tallies: Sequence[ItemTally], stated: Mapping[Any, Scale]
+) -> None:
+    """Refuse a key in other codes than the answers. One that nobody chose may be right."""
+    keyed = [pair for pair in zip(drafts, tallies, strict=True) if pair[0].right]
+    chosen = frozenset().union(*(tally.keys for _, tally in keyed))
+    for draft, tally in keyed:
+        if draft.name in stated:
+            check_key(draft, places(stated[draft.name]), "its categories are")
+        elif tally.keys:
+            check_key(draft, chosen, "the answers to all keyed items are")
+
+
+def _n_scores(draft: ItemCoding, tally: ItemTally) -> int:
+    if draft.is_scored:
+        return len({key in places(draft.right) for key in tally.keys})
+    return len(tally.keys)
 
 
 def _stated_scales(drafts: Sequence[ItemCoding], categories: Any) -> dict[Any, Scale]:
@@ -94,7 +119,10 @@ def _stated_scales(drafts: Sequence[ItemCoding], categories: Any) -> dict[Any, S
     }
 
 
-def _ordinal(draft: ItemCoding, scale: Scale, tally: ItemTally) -> ItemCoding:
+def _categorical(draft: ItemCoding, scale: Scale | None, tally: ItemTally) -> ItemCoding:
+    if scale is None:
+        words = [word for own in tally.orders for word in own]
+        return with_options(draft, seen_options(draft, tally.keys, words), tally.keys)
     place = places(scale)
     if unknown := tally.keys - place.keys():
         raise InputError(
@@ -103,8 +131,9 @@ def _ordinal(draft: ItemCoding, scale: Scale, tally: ItemTally) -> ItemCoding:
             "missing_values; if it is an answer, add it to categories; if some people were coded "
             f"another way, recode them. {NOT_AN_ITEM}"
         )
-    chosen = [place[key] for key in tally.keys]
-    return ItemCoding.ordinal(draft.name, scale, chosen, draft.reversed, draft.missing)
+    if draft.has_options:
+        return with_options(draft, scale, tally.keys)
+    return draft.on_scale(scale, [place[key] for key in tally.keys])
 
 
 def _with_doubt(item: ItemCoding, longer: Scale | None, tally: ItemTally) -> ItemCoding:
@@ -133,7 +162,7 @@ def _unused(
     gaps, holders = [], Counter(item.scale for item in items)
     for item in items:
         scale = reach.get(item.name, item.scale)
-        if sum(item.used) == len(scale):
+        if sum(item.used) == len(scale) or item.has_options:
             continue
         if item.name in ends_reported:
             scale = item.scale[min(item.positions) : max(item.positions) + 1]

@@ -50,7 +50,7 @@ def blocks_of(items: Sequence[ItemCoding], unstated: Container[Any]) -> list[Blo
     """The blocks in which to weigh the ends of the `unstated` items, whose scale was not stated."""
     if not any(len(item.categories) > 2 and item.name in unstated for item in items):
         return []
-    ordinal = [j for j, item in enumerate(items) if len(item.categories) > 1]
+    ordinal = [j for j, x in enumerate(items) if x.kind == "ordinal" and len(x.used) > 1]
     if len(ordinal) <= _ITEMS_AT_ONCE:
         return [Block(items, ordinal, unstated)]
     parts = np.array_split(ordinal, -(-len(ordinal) // _ITEMS_AT_ONCE))

@@ -23,7 +23,7 @@ def refuse_coded_measurements(
     columns = [
         j
         for j, (item, tally) in enumerate(zip(drafts, tallies, strict=True))
-        if item.kind != "ordinal"
+        if not item.is_categorical
         and (item.missing or item.name not in stated)
         and any(map(_could_be_a_code, tally.keys))
     ]

@@ -30,9 +30,12 @@ def screen_answers(ask: Ask, book: Codebook, options: ReadOptions, has_covariate
     unstated = frozenset(
         item.name
         for item in items
-        if stated is None
-        or not item.scale
-        or (isinstance(stated, Mapping) and item.name not in stated)
+        if not item.has_options
+        and (
+            stated is None
+            or not item.scale
+            or (isinstance(stated, Mapping) and item.name not in stated)
+        )
     )
     if not unstated:
         return

@@ -5,7 +5,6 @@ python -m benchmarks.validation.data_checks [clean data sets] [data sets for eac
 
 import sys
 import warnings
-from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -118,16 +117,22 @@ def found(fault, n, seed):
 
 def main(n_clean=10_000, n_faulty=50):
     warnings.simplefilter("ignore")
-    messages = {seed: refusal(*clean(seed)) for seed in range(n_clean)}
-    refused = {seed: message for seed, message in messages.items() if message}
-    print(f"{len(refused)} of {n_clean:,} clean data sets were refused")
-    for start, count in Counter(message[:70] for message in refused.values()).most_common():
-        print(f"{count:4} {start}")
+    refused = {seed: message for seed in range(n_clean) if (message := refusal(*clean(seed)))}
+    # In a tiny sample nobody may choose a middle step, and 1 to 5 and 7 could then mean two things.
+    skipped = {seed for seed, message in refused.items() if "in even steps" in message}
+    print(f"Of {n_clean:,} clean data sets, {len(skipped)} were refused for a skipped step,")
+    print(f"and {len(refused) - len(skipped)} by the checks:")
+    for seed in sorted(refused.keys() - skipped):
+        print(f"{seed:6} {refused[seed][:80]}")
     shares = {
         n: {x: np.mean([found(x, n, seed) for seed in range(n_faulty)]) for x in FAULTS}
         for n in (100, 300, 1000, 3000)
     }
-    print("The share of faults found, by the number of people", pd.DataFrame(shares), sep="\n")
+    print(
+        "The share of faults found, by the number of people",
+        pd.DataFrame(shares).round(2),
+        sep="\n",
+    )
 
 
 if __name__ == "__main__":

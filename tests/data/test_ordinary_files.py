@@ -147,6 +147,12 @@ def test_ids_that_disagree(answers, people, ids):
         as_table(X, shuffled.reset_index(drop=True))
 
 
+def test_ids_of_other_people_at_two_waves(answers, people):
+    ids = np.arange(300) // 2
+    with pytest.raises(InputError, match="both hold 'pid'"):
+        as_table(answers.assign(pid=ids), people.assign(pid=ids + (ids > 40)))
+
+
 def test_an_id_that_is_the_index_of_one_table(answers, people):
     with pytest.raises(InputError, match="both hold 'pid'"):
         as_table(answers.assign(pid=np.arange(300)[::-1]), people.rename_axis("pid"))

@@ -115,6 +115,12 @@ def test_the_advice_spares_items_on_which_the_code_is_real(load, rng):
     assert advice(load, X) == {"q0": [5], "q1": [5], "q2": [5]}
 
 
+def test_blank_forms_beside_a_few_single_gaps(load, rng):
+    X = ratings(rng).mask(rng.random((1000, 12)) < 0.001, 0)
+    X.iloc[:5] = 0
+    assert advice(load, X) == [0]
+
+
 def test_sections_that_were_skipped(load, rng):
     X = ratings(rng, n_traits=2).mask((rng.random((1000, 2)) < 0.05).repeat(6, axis=1), 0)
     assert advice(load, X) == [0]

@@ -23,10 +23,11 @@ _QUICK_LOOK = 600
 def ends_in_doubt(rows: Rows, blocks: Sequence[Block]) -> set[End]:
     found = set()
     for number, block in enumerate(blocks):
-        codes = block.codes(rows)
-        codes, counts = tally(spread_out(codes, max(_QUICK_LOOK, len(codes) // 4)), block.labels)
         # Without both ends, one prediction serves both. Three codes would leave nothing.
         inner = not (block.tested & (block.size == 3)).any()
+        codes = block.codes(rows)
+        n = max(_QUICK_LOOK, len(codes) // 4) // (1 if inner else 2)
+        codes, counts = tally(spread_out(codes, n), block.labels)
         sums = standing(codes, counts, block.visible(1, 1, True)).sums if inner else None
         for way in (-1, 1):
             totals = np.bincount(block.rank[way].ravel(), counts.ravel(), _MOST_CODES + 2).tolist()

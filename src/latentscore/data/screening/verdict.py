@@ -114,7 +114,12 @@ def _is_real(end: Contrast) -> bool:
 
 def _only_in_runs(n_items: int, e: Evidence) -> bool:
     """Whether a code fills whole rows or sections, and hardly ever stands alone."""
-    if n_items < 3 or e.n_given < max(n_items, 10 * e.n_isolated):
+    if n_items < 3 or e.n_given < max(n_items, 3 * e.n_isolated):
+        return False
+    few_alone = 3 <= e.n_isolated < 3 * e.n_before / CLIFF
+    if few_alone and e.has_order and e.without.is_average(2):
+        return True
+    if e.n_given < 10 * e.n_isolated:
         return False
     if e.n_before > CLIFF * (1 + 5 * e.n_isolated):
         return not e.without.share > AVERAGE or (not e.n_isolated and e.n_given > 5 * n_items)
@@ -145,12 +150,9 @@ def _is_no_answer(label: Any, n_items: int, e: Evidence, depth: int) -> bool:
 
 def _is_exception(e: Evidence) -> bool:
     """Whether a code is no answer on one item, whatever it is on the others that end in it."""
-    agreed = e.plain.is_average(_BEYOND_DOUBT) and (
-        e.inner.is_average(DOUBT) if e.inner.expected > 0 else e.is_rare
-    )
-    return (
-        e.without.is_near_average(_BEYOND_DOUBT) and agreed and e.has_order and e.n_given >= _FEWEST
-    )
+    inner_agrees = e.inner.is_average(DOUBT) if e.inner.expected > 0 else e.is_rare
+    is_clear = e.without.is_near_average(_BEYOND_DOUBT) and e.plain.is_average(_BEYOND_DOUBT)
+    return is_clear and inner_agrees and e.has_order and e.n_given >= _FEWEST
 
 
 def _advice(items: Sequence[ItemCoding], holders: dict[Any, set[int]]) -> str:

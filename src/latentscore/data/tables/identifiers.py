@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.messages import shown
-from latentscore.data.tables.cells import Cells
+from latentscore.data.tables.cells import Cells, holds_numbers
 from latentscore.exceptions import InputError
 
-_MOST_RATINGS = 11
+_MOST_RATINGS, _MOST_AGES = 11, 120
 
 
 def check_identifiers(X: pd.DataFrame, covariates: pd.DataFrame) -> None:
@@ -18,7 +18,7 @@ def check_identifiers(X: pd.DataFrame, covariates: pd.DataFrame) -> None:
     names = [name for name in (*X.columns.tolist(), *X.index.names) if name in theirs]
     for name in dict.fromkeys(name for name in names if isinstance(name, str)):
         one, other = _column(X, name), _column(covariates, name)
-        if one.array.equals(other.array):
+        if _plainly_equal(one, other):
             continue
         numbering: dict[Any, int] = {None: -1}
         left, right = (
@@ -44,10 +44,16 @@ def _column(frame: pd.DataFrame, name: str) -> pd.Series:
     return frame.index.get_level_values(frame.index.names.index(name)).to_series()
 
 
+def _plainly_equal(one: pd.Series, other: pd.Series) -> bool:
+    if holds_numbers(one.dtype) and holds_numbers(other.dtype) and one.dtype != other.dtype:
+        return np.array_equal(Cells(one).numbers, Cells(other).numbers, equal_nan=True)
+    return one.array.equals(other.array)
+
+
 def _identifies(left: np.ndarray, right: np.ndarray, keys: list[Any]) -> bool:
     """Whether these are IDs, and not a covariate that one table has recoded."""
     distinct = min(len(np.unique(left)), len(np.unique(right)))
     is_measured = any(isinstance(key, float) for key in keys)
     if np.array_equal(np.sort(left), np.sort(right)):
         return distinct > min(_MOST_RATINGS, len(left) - 1)
-    return not is_measured and distinct > max(_MOST_RATINGS, 0.9 * len(left))
+    return not is_measured and distinct > max(_MOST_RATINGS, min(0.9 * len(left), _MOST_AGES))

@@ -28,8 +28,8 @@ def explaining_layout(faults: Callable[[], list[str | None]]) -> Iterator[None]:
 def layout_fault(table: Table) -> str | None:
     """What is wrong with the top of the table, if anything."""
     X = table.X.iloc[:_ROWS_SEEN, :_COLUMNS_SEEN]
-    # Under a title in one cell, pandas takes all columns but the last for the index.
-    titled = X.shape[1] == 1 and isinstance(X.index, pd.MultiIndex)
+    # Under a short title, pandas takes the first columns for the index.
+    titled = X.shape[1] <= 2 and isinstance(X.index, pd.MultiIndex)
     titled |= 2 * sum(str(name).startswith("Unnamed: ") for name in X.columns) >= max(X.shape[1], 3)
     if not (rows := _rows_of_text(X)):
         return None

@@ -138,9 +138,10 @@ def _is_no_answer(label: Any, n_items: int, e: Evidence, depth: int) -> bool:
         return False
     # Some people give a code for no answer again and again, as do those with a liking for ends.
     is_a_habit = e.plain.share - e.without.share > (AVERAGE if e.is_rare else AVERAGE / 2)
-    if e.plain.is_average(_CLEAR) and not is_a_habit:
+    clear = _CLEAR if e.without.share > -AVERAGE else _BEYOND_DOUBT
+    if e.plain.is_average(clear) and not is_a_habit:
         return e.inner.is_average() or e.inner.expected**2 <= e.inner.variance
-    clear = _CLEAR if e.is_rare else _BEYOND_DOUBT
+    clear = clear if e.is_rare else _BEYOND_DOUBT
     if n_items == 1 or not stands(clear):
         return False
     if e.inner.expected > 0:

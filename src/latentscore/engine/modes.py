@@ -1,5 +1,6 @@
 """Each person's likelihood as a function of their own θ, and its maximum."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from latentscore.engine.workspace import aligned_zeros
 from latentscore.model import Model
 
 # Stands in for no prior, so that an infinite estimate stops where its variance is enormous.
-_FLAT_PRECISION = 1e-10
+FLAT_PRECISION = 1e-10
 _INFINITE_VARIANCE = 1e6
 _MOST_STEPS = 200
 
@@ -104,6 +105,13 @@ def inverse(matrices: np.ndarray) -> np.ndarray:
     return 1 / matrices if matrices.shape[-1] == 1 else np.linalg.inv(matrices)
 
 
+def _with_eigenvalues(matrices: np.ndarray, change: Callable[..., np.ndarray]) -> np.ndarray:
+    if matrices.shape[-1] == 1:
+        return change(matrices)
+    values, vectors = np.linalg.eigh(matrices)
+    return (vectors * change(values)[:, None]) @ vectors.swapaxes(1, 2)
+
+
 def _times(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return left * right if left.shape[-1] == 1 else left @ right
 
@@ -127,10 +135,10 @@ class Modes(NamedTuple):
         return _times(_times(self.root, self.inner), self.root.swapaxes(1, 2))
 
     def cholesky_factors(self) -> np.ndarray:
-        size = self.inner.shape[-1]
-        return _times(
-            self.root, np.sqrt(self.inner) if size == 1 else np.linalg.cholesky(self.inner)
-        )
+        """For placing nodes, which a flat-topped posterior must not spread wider than the prior."""
+        size, excess = self.inner.shape[-1], np.maximum(np.einsum("nii->ni", self.inner), 1)
+        own = np.sqrt(self.inner) if size == 1 else np.linalg.cholesky(self.inner)
+        return _times(self.root, own / np.sqrt(excess)[..., None])
 
 
 class _Walkers(NamedTuple):
@@ -180,16 +188,17 @@ def find_modes(
     if method == "map":
         root, prior = model.latent_root(rows.patterns, latent_class)[rows.cell_pattern], 1.0
     else:
-        root, prior = np.tile(np.eye(size), (n, 1, 1)), _FLAT_PRECISION
-    shape = None if start is None else model.shape
+        root, prior = np.tile(np.eye(size), (n, 1, 1)), FLAT_PRECISION
+    shape = model.shape if start is not None and method == "map" else None
+    may_bend_up = method != "wle" and any(item.form.unions for item in model.items)
     places, inners = np.empty((n, size)), np.empty((n, size, size))
     walkers = _Walkers(
         cells=np.arange(n),
         mean=mean,
         root=root,
-        place=np.zeros((n, size)) if start is None else (start - mean) / root[:, 0],
+        place=np.zeros((n, size)) if start is None else _applied(inverse(root), start - mean),
         last_step=np.zeros((n, size)),
-        radius=np.full(n, 1.5),
+        radius=np.full(n, 1.5 if start is None else 0.3),
         growth=np.full(n, 2.0),
         pace=np.ones(n),
         going=np.ones(n, bool),
@@ -215,6 +224,8 @@ def find_modes(
             is_concave = curvature + second[..., None] > 0.1 * curvature
             bend = np.where(is_concave, second[..., None], bound[..., None])
         inner, gradient = inverse(curvature + bend), gradient + slope
+        if may_bend_up:  # Newton's step would go downhill there
+            inner = _with_eigenvalues(inner, np.abs)
         if method == "wle":
             gradient += 0.5 * np.einsum("nij,nijk->nk", inner, here.warm)
         step = _applied(inner, gradient)
@@ -254,7 +265,7 @@ def _mark_undetermined(modes: np.ndarray, covariances: np.ndarray, start: np.nda
     """Where the variance is enormous: infinite if the answers pushed θ away, else unknown."""
     variances = np.einsum("nii->ni", covariances)
     undetermined = ~(variances < _INFINITE_VARIANCE)
-    pushed = undetermined & ((variances < 0.2 / _FLAT_PRECISION) | (np.abs(modes - start) > 3))
+    pushed = undetermined & ((variances < 0.2 / FLAT_PRECISION) | (np.abs(modes - start) > 3))
     modes[pushed] = np.copysign(np.inf, (modes - start)[pushed])
     modes[undetermined & ~pushed] = variances[undetermined & ~pushed] = np.nan
     variances[pushed] = np.inf

@@ -197,7 +197,7 @@ def _shapes(fit: Calibration) -> dict[Any, tuple[Any, ...]]:
 
 
 def _shape(item: Item) -> tuple[Any, ...]:
-    """What an item's probabilities are made of; all types agree for two categories."""
+    """What an item's probabilities are made of; most types agree for two categories."""
     form = item.form
     answers = form.answers if sum(item.used) > 2 else None
-    return item.family.density, item.dimensions, form.scoring.tolist(), answers
+    return item.family.density, item.family.own, item.dimensions, form.scoring.tolist(), answers

@@ -60,8 +60,9 @@ def q3(
             shares, design = posterior.class_probabilities[block], people.sample.design[block]
             residuals, seen = np.zeros((2, n_items, len(block)))
             for items, who, values in people.answers_in_batches(block):
-                by_class = people.curves.curve(items, theta[who], design[who]).mean[..., 0]
-                residuals[items, who] = values - np.einsum("nc,nc->n", shares[who], by_class)
+                curve = people.curves.curve(items, theta[who], design[who])
+                mean = np.einsum("nc,nc->n", shares[who], curve.mean[..., 0])
+                residuals[items, who] = curve.points(values) - mean
                 seen[items, who] = 1.0
             weights, heads = people.weights[block], people.counts[block]
             sums += (own := pair_sums(residuals, seen, weights))

@@ -27,7 +27,7 @@ _COLUMNS = ["n", "infit", "infit_z", "outfit", "outfit_z", "rmsd", "chi2", "df",
 class _Plan(NamedTuple):
     """How a batch of like items is tested."""
 
-    is_categorical: bool
+    points: np.ndarray  # of each category; empty for a numeric item
     cuts: np.ndarray  # (items, groups - 1)
     intercept_columns: np.ndarray  # of the design, with estimated DIF
     loading_columns: np.ndarray
@@ -114,7 +114,7 @@ def _plans(people: Respondents, moments: Posterior, batches: list[list[int]]) ->
         is_free[table.item[own], table.column[own]] = True
     return [
         _Plan(
-            bool(model.items[batch[0]].used),
+            np.array(model.items[batch[0]].points, float),
             cuts[batch],
             np.flatnonzero(intercepts[batch[0], 1:]) + 1,
             np.flatnonzero(loadings[batch[0], 1:]) + 1,
@@ -147,7 +147,7 @@ def _block_sums(
 
 def _functions(item: Curve, answers: np.ndarray, theta: np.ndarray) -> np.ndarray:
     """Five terms of infit and outfit, then what the other answers predict, not yet normalised."""
-    squared, variance = np.square(answers - item.mean), item.variance
+    squared, variance = np.square(item.points(answers) - item.mean), item.variance
     kurtosis = item.fourth_moment / np.square(variance)
     plain = [squared, variance, squared / variance, item.fourth_moment - variance**2, kurtosis - 1]
     # Dividing the posterior by this answer's likelihood leaves that of the other answers.
@@ -179,11 +179,11 @@ def _sums(people: Respondents, answers: Answers, means: np.ndarray, plan: _Plan)
     )
     means[6:] /= means[5]
     theta, predicted = means[6], means[7:]
-    categories = np.arange(len(predicted) * plan.is_categorical)
-    if plan.is_categorical:
-        mean, square = np.tensordot([categories, categories**2], predicted, 1)
+    points, categories = plan.points, np.arange(len(plan.points))
+    if len(points):
+        (mean, square), given = np.tensordot([points, points**2], predicted, 1), points[answer]
     else:
-        (mean, square), predicted = predicted, predicted[:0]
+        (mean, square), predicted, given = predicted, predicted[:0], answer
     variance = square - mean**2
 
     group = (theta > plan.cuts.T[..., None]).sum(axis=0, dtype=np.int8)
@@ -195,7 +195,7 @@ def _sums(people: Respondents, answers: Answers, means: np.ndarray, plan: _Plan)
             design[rows, plan.loading_columns[:, None, None]] * theta,
         ]
     )
-    with_answer = predicted * (categories[:, None, None] - mean)
+    with_answer = predicted * (points[:, None, None] - mean)
 
     def covariance(by: np.ndarray) -> np.ndarray:
         weighted = predicted * by
@@ -205,7 +205,7 @@ def _sums(people: Respondents, answers: Answers, means: np.ndarray, plan: _Plan)
         return np.hstack([top, np.dstack([across.swapaxes(1, 2), within])])
 
     by_category = _products((answer == categories[:, None, None]) - predicted, weights[None])
-    residuals = np.hstack([_products(contrasts, (weights * (answer - mean))[None]), by_category])
+    residuals = np.hstack([_products(contrasts, (weights * (given - mean))[None]), by_category])
     terms = np.array([weights, weights * variance, weights * variance * theta])
     sensitivity = covariance(weights)
     spread = sensitivity if (weights == variance_weights).all() else covariance(variance_weights)
@@ -236,7 +236,7 @@ def _test(sums: _Sums, plan: _Plan) -> tuple[np.ndarray, ...]:
 
     A group that was merged away, or a parameter that is not free, is a row of zeros.
     """
-    size, merged = sums.residuals.shape[1], _merged_groups(sums, plan.is_categorical)
+    size, merged = sums.residuals.shape[1], _merged_groups(sums, len(plan.points) > 0)
     weight, variance, theta = (sums.groups @ merged.swapaxes(1, 2)).swapaxes(0, 1)
     weight, variance = np.maximum(weight, _TINY), np.maximum(variance, _TINY)
     merged = merged @ np.eye(_N_GROUPS, size)

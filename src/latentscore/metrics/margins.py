@@ -45,6 +45,7 @@ class Margins:
         self._people, self._model = people, people.calibration.model
         items, rows = self._model.items, people.rows
         self._categories = [np.flatnonzero(item.used)[1:] for item in items]
+        self._scores = [np.array(item.points, float) for item in items]
         owners = np.repeat(np.arange(len(items)), list(map(len, self._categories)))
         self._pairs = np.triu_indices(len(items), 1)
         self._first, self._second = (np.concatenate([owners, side]) for side in self._pairs)
@@ -73,7 +74,10 @@ class Margins:
             rows = people.rows[part]
             codes, weights = people.sample.codes[rows].T, people.weights[rows]
             singles += (codes[owners] == categories[:, None]) @ weights
-            pairs += pair_sums(np.maximum(codes, 0).astype(float), (codes >= 0) * 1.0, weights)
+            scores = np.array(
+                [np.append(s, 0)[c] for s, c in zip(self._scores, codes, strict=True)]
+            )
+            pairs += pair_sums(scores, (codes >= 0) * 1.0, weights)
         return Counts(np.concatenate([singles, pairs[3][self._pairs]]), pairs)
 
     def expected(self) -> Counts:
@@ -90,7 +94,9 @@ class Margins:
             singles += np.concatenate([w @ share[:, own] for w, share, own in by_item])
             pairs[0] += weighted @ seen
             for power in (1, 2):
-                moments = np.array([s @ np.arange(s.shape[1]) ** power for s in shares])
+                moments = np.array(
+                    [s @ x**power for s, x in zip(shares, self._scores, strict=True)]
+                )
                 pairs[power] += (moments * weighted) @ seen
             means = _stacked([c.mean for c in curves], prior)
             products = (means * prior.reshape(len(prior), 1, -1)) @ means.swapaxes(1, 2)
@@ -176,7 +182,7 @@ class Margins:
         for index, (share, own) in enumerate(zip(shares, self._categories, strict=True)):
             others, weighted = np.delete(means, index, axis=0), share * weights
             within = np.diag(weighted.sum(axis=1)) - weighted @ share.T
-            across = (weighted * (own[:, None] - means[index])) @ others.T
+            across = (weighted * (self._scores[index][own, None] - means[index])) @ others.T
             between = (others * (weights * variances[index])) @ others.T
             places = self._involving(index)
             covariance[np.ix_(places, places)] += np.block([[within, across], [across.T, between]])

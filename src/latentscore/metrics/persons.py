@@ -88,7 +88,7 @@ def _statistics(
         item = people.curves.curve(items, theta[who, None, None], design[who], [latent_class])
         given, logs = values.reshape(1, -1, 1, 1), item.log_density(item.support)
         expected = item.expect(logs)
-        surprise, squared = logs - expected, np.square(given[0] - item.mean)
+        surprise, squared = logs - expected, np.square(item.points(given[0]) - item.mean)
         terms = [np.ones(len(who)), squared, item.variance, squared / item.variance]
         terms += [item.log_density(given)[0] - expected, item.expect(np.square(surprise))]
         for total, term in zip(sums, terms, strict=True):

@@ -57,7 +57,7 @@ def s_x2(
             f"S-X² groups people by their sum score, and {incomplete.sum():,} of them have none, "
             "because of missing answers. Use metrics.item_fit, or pass the complete rows as X."
         )
-    n_sums = sum(len(item.used) - 1 for item in core.items) + 1
+    n_sums = sum(max(item.points) for item in core.items) + 1
     check_limit("sum scores for S-X²", n_sums, _MOST_SUM_SCORES, _ADVICE)
     # Sampling weights add up to Kish's effective sample size.
     weights = people.weights[rows] * (people.weights.sum() / people.variance_weights.sum())
@@ -69,7 +69,7 @@ def s_x2(
     table = core.table
     counted = (table.status == int(Status.FREE)) & (table.column == 0) & (table.latent_class == 0)
     n_parameters = np.bincount(table.item + 1, counted)[1:].astype(int)
-    sums = codes.sum(axis=1, dtype=np.intp)
+    sums = sum(np.take(item.points, own) for item, own in zip(core.items, codes.T, strict=True))
     chi2, df = np.zeros(len(joint)), np.zeros(len(joint), int)
     for width in {table.shape[1] for table in joint.values()}:
         items = [index for index, table in joint.items() if table.shape[1] == width]

@@ -47,39 +47,51 @@ class SumScores:
         theta = self._nodes.theta.reshape(self._nodes.size, -1)
         powers = np.column_stack([np.ones(len(theta)), theta, theta**2])
         pooled: Any = sum(
-            with_items(mass, tables) @ pool for mass, tables, pool in self._patterns()
+            with_items(mass, self._by_points(self._with_dif, tables)) @ pool
+            for mass, tables, pool in self._patterns()
         )
-        parts = [with_items(pooled[:, at], tables) @ powers[at] for at, tables in self._at(pooled)]
+        parts = [
+            with_items(pooled[:, at], self._by_points(self._plain, tables)) @ powers[at]
+            for at, tables in self._at(pooled)
+        ]
         return np.sum(parts, axis=0)
 
     def by_answer(self) -> dict[int, np.ndarray]:
         """For each item, the expected count of each (sum score, answer)."""
-        sizes = {j: len(self._model.items[j].used) for j in self._with_dif + self._plain}
-        joint = {j: np.zeros((self._n_sums, size)) for j, size in sizes.items()}
+        points = {j: self._model.items[j].points for j in self._with_dif + self._plain}
+        joint = {j: np.zeros((self._n_sums, len(own))) for j, own in points.items()}
         pooled = np.zeros((self._count_sums(self._with_dif), self._nodes.size))
-        by_item = {j: np.zeros((sizes[j], *pooled.shape)) for j in self._with_dif}
+        by_item = {j: np.zeros((len(points[j]), *pooled.shape)) for j in self._with_dif}
         for mass, tables, pool in self._patterns():
-            pooled += with_items(mass, tables) @ pool
-            for total, table, rest in zip(
-                by_item.values(), tables, without_each(mass, tables), strict=True
-            ):
-                for answer, probability in enumerate(table):
-                    total[answer, answer : answer + len(rest)] += (rest * probability) @ pool
+            added = self._by_points(self._with_dif, tables)
+            pooled += with_items(mass, added) @ pool
+            for j, table, rest in zip(by_item, tables, without_each(mass, added), strict=True):
+                for total, low, probability in zip(by_item[j], points[j], table, strict=True):
+                    total[low : low + len(rest)] += (rest * probability) @ pool
         for at, tables in self._at(pooled):
+            added = self._by_points(self._plain, tables)
             for j, table, rest in zip(
-                self._plain, tables, without_each(pooled[:, at], tables), strict=True
+                self._plain, tables, without_each(pooled[:, at], added), strict=True
             ):
-                for answer, by_rest in enumerate(table @ rest.T):
-                    joint[j][answer : answer + len(rest), answer] += by_rest
+                for total, low, by_rest in zip(joint[j].T, points[j], table @ rest.T, strict=True):
+                    total[low : low + len(rest)] += by_rest
             if by_item:
-                others = with_items(np.ones((1, len(at))), tables)
+                others = with_items(np.ones((1, len(at))), added)
             for j, total in by_item.items():
                 for partial_sum, counts in enumerate(total[..., at].swapaxes(0, 1)):
                     joint[j][partial_sum : partial_sum + len(others)] += others @ counts.T
         return joint
 
     def _count_sums(self, items: Sequence[int]) -> int:
-        return sum(len(self._model.items[index].used) - 1 for index in items) + 1
+        return sum(max(self._model.items[index].points) for index in items) + 1
+
+    def _by_points(self, items: Sequence[int], tables: list[np.ndarray]) -> list[np.ndarray]:
+        """From the chances of these items' categories to those of their points."""
+        chosen = (self._model.items[index] for index in items)
+        return [
+            np.eye(2)[:, item.points] @ table if item.right else table
+            for item, table in zip(chosen, tables, strict=True)
+        ]
 
     def _patterns(self) -> Iterator[tuple[np.ndarray, list[np.ndarray], Any]]:
         """Blocks of (pattern, node) cells: weights, DIF items' tables, and what pools by node."""

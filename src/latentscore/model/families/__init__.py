@@ -7,6 +7,7 @@ from latentscore.model.families.curves import Curve
 from latentscore.model.families.form import Form
 from latentscore.model.families.graded import Graded
 from latentscore.model.families.normal import Normal
+from latentscore.model.families.sequential import Sequential
 
 FAMILIES: dict[str, Family] = {
     family.name: family
@@ -15,6 +16,7 @@ FAMILIES: dict[str, Family] = {
         Adjacent("gpcm"),
         Adjacent("pcm", free_loadings=False),
         Graded("graded"),
+        Sequential("sequential"),
         Normal("normal"),
         Count("count"),
     ]

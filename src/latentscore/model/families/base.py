@@ -10,6 +10,7 @@ import numpy as np
 
 from latentscore.model.families.curves import CategoricalCurve, Curve
 from latentscore.model.families.form import Form
+from latentscore.model.families.own import OwnParameter
 
 
 class Density(IntEnum):
@@ -35,10 +36,16 @@ class Item(NamedTuple):
     dimensions: tuple[int, ...]
     used: tuple[bool, ...] = ()  # by category; empty for numeric items
     weights: tuple[tuple[float, ...], ...] | None = None  # by dimension; default 0, 1, 2, ...
+    right: tuple[int, ...] = ()  # among unordered options, if there is a key
 
     @property
     def form(self) -> Form:
         return _cached_form(self)
+
+    @property
+    def points(self) -> tuple[int, ...]:
+        """What each category counts in a sum score, and in an answer's mean and variance."""
+        return tuple(int(k in self.right) if self.right else k for k in range(len(self.used)))
 
     @property
     def traits(self) -> tuple[int, ...]:
@@ -65,6 +72,7 @@ class Family(ABC):
     answer_kind: ClassVar[str] = "ordinal"
     density: ClassVar[Density] = Density.CATEGORICAL
     curve: ClassVar[type[Curve]] = CategoricalCurve
+    own: ClassVar[tuple[OwnParameter, ...]] = ()  # the last terms of its `Form`
     has_residual_variance: ClassVar[bool] = False
     allows_threshold_dif: ClassVar[bool] = False
     allows_weights: ClassVar[bool] = False  # whether `form` reads `Item.weights`

@@ -24,6 +24,8 @@ class Described(Protocol):
     @property
     def used(self) -> tuple[bool, ...]: ...
     @property
+    def points(self) -> tuple[int, ...]: ...
+    @property
     def form(self) -> Form: ...
 
 
@@ -59,21 +61,29 @@ class Curve(ABC):
     def draw(self, rng: np.random.Generator) -> np.ndarray:
         """One random answer for each person, class and node."""
 
+    def points(self, answers: np.ndarray) -> np.ndarray:
+        """The numbers that the answers count as, in `mean` and the other moments."""
+        return answers
+
     def expect(self, values: np.ndarray) -> np.ndarray:
         """The expectation of values on the support, whose axis is the fourth from the end."""
         return (self.probabilities * values).sum(axis=-4)
 
     @cached_property
     def mean(self) -> np.ndarray:
-        return self.expect(self.support)
+        return self.expect(self.points(self.support))
 
     @cached_property
     def variance(self) -> np.ndarray:
-        return np.maximum(self.expect(np.square(self.support - self.mean)), _LEAST_VARIANCE)
+        return np.maximum(self.expect(self._squared_errors), _LEAST_VARIANCE)
 
     @cached_property
     def fourth_moment(self) -> np.ndarray:
-        return self.expect(np.square(np.square(self.support - self.mean)))
+        return self.expect(np.square(self._squared_errors))
+
+    @property
+    def _squared_errors(self) -> np.ndarray:
+        return np.square(self.points(self.support) - self.mean)
 
     @cached_property
     def scores(self) -> np.ndarray:
@@ -152,5 +162,8 @@ class CategoricalCurve(Curve):
             for predictor, weight in answer.predictors:
                 total += weight * predictors[predictor]
             for part in answer.parts:
-                total -= parts[part]
+                if part in self.item.form.unions:
+                    total += parts[part]
+                else:
+                    total -= parts[part]
         return result

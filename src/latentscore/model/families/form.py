@@ -5,6 +5,7 @@ of 0, and says which parts and predictors each answer involves. The kernels and 
 from that one description.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -19,15 +20,46 @@ class Answer(NamedTuple):
 
 
 class Form(NamedTuple):
-    """One item, described in predictors."""
+    """One item, described in predictors.
 
-    scoring: np.ndarray  # (predictors, dimensions): what multiplies loading × θ
-    shift: np.ndarray  # (predictors,): what multiplies an intercept DIF effect
-    categories: tuple[int, ...]  # the category that each predictor is reported under
+    Its *terms* are intercept + loadings · θ for each intercept, then the family's own parameters.
+    They are the predictors themselves, unless `mixing` adds them up.
+    """
+
+    scoring: np.ndarray  # (intercepts, dimensions): what multiplies loading × θ
+    shift: np.ndarray  # (intercepts,): what multiplies an intercept DIF effect
+    categories: tuple[int, ...]  # the category that each intercept is reported under
     parts: tuple[range, ...]
     answers: tuple[Answer, ...]
+    free_slopes: tuple[int, ...] = ()  # intercepts that come with loadings of their own
+    mixing: np.ndarray | None = None  # (predictors, terms)
+    unions: tuple[int, ...] = ()  # parts whose log normaliser is added; see `hidden_states`
 
 
 def numeric_form(n_dimensions: int) -> Form:
     """The form of an item with one predictor and a density of its own."""
     return Form(np.ones((1, n_dimensions)), np.ones(1), (0,), (range(1),), (Answer((0,)),))
+
+
+def hidden_states(
+    scoring: np.ndarray,
+    shift: np.ndarray,
+    categories: tuple[int, ...],
+    answer_in: Mapping[tuple[int, ...], int],
+) -> Form:
+    """A multinomial logit over states, of which several may give the same answer.
+
+    A state is named by its logit's weights on the terms, and the first one's are all 0. The states
+    of one answer sum to the first of them times the normaliser of a *union* part.
+    """
+    states, given = np.array(list(answer_in), float), np.array(list(answer_in.values()))
+    mixing, parts, answers = list(states[1:]), [range(len(states) - 1)], []
+    for category in range(given.max() + 1):
+        first, *others = np.flatnonzero(given == category).tolist()
+        involved = (0, len(parts)) if others else (0,)
+        answers.append(Answer(involved, ((first - 1, 1.0),) if first else ()))
+        if others:
+            parts.append(range(len(mixing), len(mixing) + len(others)))
+            mixing += list(states[others] - states[first])
+    plain = Form(scoring, shift, categories, tuple(parts), tuple(answers))
+    return plain._replace(mixing=np.array(mixing), unions=tuple(range(1, len(parts))))

@@ -52,6 +52,7 @@ REFUSALS = {
     "graded item": lambda: bank(
         pd.DataFrame({"loading": 1, "intercept_1": -1, "intercept_2": 1}, index=["q"]),
         categories=[0, 1, 2],
+        item_type="graded",
     ),
     "None of the items in fixed": lambda: TwoPL(fixed=WIDE.add_prefix("old_", axis=0)).fit(X),
     "not a term of the model": lambda: TwoPL(fixed=long({"kind": "mean", "term": "age"})).fit(X),

@@ -115,7 +115,7 @@ class ConvergenceWarning(LatentScoreWarning):
 
 
 class BoundaryWarning(LatentScoreWarning):
-    """An estimate ran to the edge of its range, such as a variance at zero.
+    """An estimate ran to the edge of its range, such as a variance at zero, or needed a prior.
 
     Examples
     --------
@@ -125,7 +125,7 @@ class BoundaryWarning(LatentScoreWarning):
     >>> with warnings.catch_warnings(action="error", category=BoundaryWarning):
     ...     TwoPL().fit(X.assign(again=X["item1"]))
     Traceback (most recent call last):
-    latentscore.exceptions.BoundaryWarning: These ran to the edge of their range...
+    latentscore.exceptions.BoundaryWarning: The data do not determine the loading of ...
     """
 
 

@@ -308,7 +308,10 @@ def test_unused_categories_and_unanswered_items():
     fit = metrics.item_fit(model, X.assign(q3=np.nan))
     assert fit.loc["q3", "n"] == 0
     assert list(fit["p_value"].isna()) == list(fit.index == "q3")
-    assert metrics.overall_fit(model, X.assign(q3=np.nan))["df"] < metrics.overall_fit(model)["df"]
+    assert (
+        metrics.overall_fit(model, X.assign(q3=np.nan))["df"]
+        < metrics.overall_fit(model, X[1:])["df"]
+    )
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,9 @@ class Results:
     def item_parameters(self, covariates: Any = None) -> pd.DataFrame:
         """A row for each item, as discrimination and difficulty or thresholds.
 
+        The difficulty is the mean of the thresholds, and NaN if nobody chose an end of the scale.
+        An item is NaN for a group that `not_estimable_` names.
+
         Parameters
         ----------
         covariates : mapping or one-row DataFrame, optional
@@ -84,8 +87,8 @@ class Results:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, with no respondent's data, for `latentscore.load`.
 
-        A file that is there is replaced in one step. This computes the standard errors, if they
-        have not been asked for yet.
+        A file that is there is replaced in one step, unless it is read-only. This computes the
+        standard errors, if they have not been asked for yet.
 
         Examples
         --------
@@ -95,8 +98,12 @@ class Results:
         >>> with TemporaryDirectory() as folder:
         ...     model.save(f"{folder}/model.json")
         """
-        own = next(c for c in type(self).__mro__ if c.__module__.startswith(f"{__package__}."))
-        write_model(own.__name__, calibration_of(self), path)
+        own: Any = next(c for c in type(self).__mro__ if c.__module__.startswith(f"{__package__}."))
+
+        def check(_: str, options: dict[str, Any], __: Calibration) -> None:
+            own(**options)._spec().reading()
+
+        write_model(own.__name__, calibration_of(self), path, check)
 
     @property
     def _calibration(self) -> Calibration:

@@ -10,7 +10,8 @@ from latentscore.fit.classes import fit_classes
 from latentscore.fit.diagnosis import diagnose
 from latentscore.fit.identification import Overlap, identified
 from latentscore.fit.job import Controls, Fit, Job
-from latentscore.fit.priors import released, with_stated_priors
+from latentscore.fit.left_out import rows_left_out
+from latentscore.fit.priors import with_needed_priors, with_provisional_priors, with_stated_priors
 from latentscore.fit.problem import Settings
 from latentscore.fit.progress import Progress
 from latentscore.fit.rank import check_structure
@@ -40,11 +41,13 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
         robust = dataset.clustered or (dataset.weighted and not frequency)
         job = Job(spec, schema, dataset, runner, overlap, settings, robust)
         model = with_stated_priors(with_starting_values(model, runner), spec)
+        model = with_provisional_priors(model, job)
         if spec.n_classes and model.table.n_free:
             fit = fit_classes(job, model, controls.random_state)
         else:
             fit = search(job, model)
-        fit = fit._replace(solution=released(fit.solution), reports=reports | fit.reports)
+        reports |= rows_left_out(data, job) | banks.bank_population(spec.fixed, model)
+        fit = with_needed_priors(fit._replace(reports=reports | fit.reports))
         calibration = _calibration(fit)
         diagnose(calibration, fit.solution)
     return calibration
@@ -56,7 +59,7 @@ def _specified(spec: ModelSpec, schema: Schema) -> tuple[Schema, Model]:
         schema = with_shared_categories(spec, schema)
     if spec.fixed is None:
         return schema, build(spec, schema)
-    bank = banks.as_bank(spec.fixed, schema)
+    bank = banks.as_bank(spec, schema)
     schema = banks.with_bank_categories(schema, bank, is_complete=False)
     return banks.with_fixed(build(spec, schema), schema, bank)
 

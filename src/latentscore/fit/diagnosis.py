@@ -1,6 +1,7 @@
 """Warnings about a finished fit."""
 
 import numpy as np
+import pandas as pd
 
 from latentscore.data.messages import listed, shown
 from latentscore.engine.backends.runner import Runner
@@ -12,12 +13,13 @@ from latentscore.exceptions import (
     InputError,
     warn,
 )
+from latentscore.fit.item_pairs import ItemPairs
 from latentscore.fit.optimiser import Solution
-from latentscore.model import Kind, Row, Status
+from latentscore.model import Kind, Model, Status
 from latentscore.results.calibration import Calibration
 from latentscore.results.naming import describe
 
-_ROWS_FOR_CORRELATIONS = 3000
+_STEEP = 4.0
 
 
 def diagnose(calibration: Calibration, solution: Solution) -> None:
@@ -31,10 +33,15 @@ def diagnose(calibration: Calibration, solution: Solution) -> None:
     elif not solution.accurate:
         warn(
             f"The integration error in the log-likelihood is still about {solution.error:.2g} with "
-            "the finest rule. Very steep items are the usual cause.",
+            f"the finest rule. {_why_integration_is_hard(solution)} Do not trust smaller "
+            "differences between models.",
             ConvergenceWarning,
         )
-    _warn_of_opposed_items(calibration, runner)
+    if calibration.is_robust and not runner.frequency_weights:
+        _warn_of_counts(calibration.model, runner)
+    _warn_of_odd_items(calibration, runner)
+    if "priors" in calibration.reports:
+        _warn_of_priors(calibration.reports["priors"])
     vanished = _warn_of_vanished_dimensions(calibration, runner.n)
     model, schema = calibration.model, calibration.schema
     numbers = np.union1d(np.flatnonzero(solution.at_edge), _runaway_groups(calibration, runner))
@@ -50,6 +57,16 @@ def diagnose(calibration: Calibration, solution: Solution) -> None:
             "Their standard errors mean nothing.",
             BoundaryWarning,
         )
+
+
+def _why_integration_is_hard(solution: Solution) -> str:
+    model, table = solution.model, solution.model.table
+    has_categories = np.array([bool(item.used) for item in model.items])[table.item]
+    if (np.abs(model.values[table.is_baseline(Kind.LOADING) & has_categories]) > _STEEP).any():
+        return "Some items are very steep."
+    if solution.rule.is_random:
+        return f"It comes from integrating over {len(model.dimensions)} dimensions."
+    return "People differ so widely that the answers of many bound their scores on one side only."
 
 
 def _runaway_groups(calibration: Calibration, runner: Runner) -> np.ndarray:
@@ -101,54 +118,58 @@ def _warn_of_vanished_dimensions(calibration: Calibration, n: float) -> bool:
     return vanished
 
 
-def _warn_of_opposed_items(calibration: Calibration, runner: Runner) -> None:
-    """A fixed loading cannot turn negative, so look at the answers' correlations instead."""
-    model, table = calibration.model, calibration.model.table
-    by_trait: dict[int, list[int]] = {}
-    for index, item in enumerate(model.items):
-        trait = item.dimensions[0]
-        is_fixed = table.status[table.number[Row(Kind.LOADING, index, trait)]] == int(Status.FIXED)
-        is_trait = trait in item.traits
-        if is_fixed and is_trait and item.used and model.value(Row(Kind.LOADING, index, trait)) > 0:
-            by_trait.setdefault(trait, []).append(index)
-    if not by_trait:
-        return
-    tallies = runner.totals.tallies(model.items, 1.0)
-    means = np.array(
-        [t.counts @ np.arange(len(t.counts)) / t.counts.sum() for t in tallies], np.float32
-    )
-    stride = -(-runner.totals.n_rows // _ROWS_FOR_CORRELATIONS)
-    products = runner.total(_answer_products, means, stride).astype(float)
-    opposed = []
-    for members in by_trait.values():
-        own = products[np.ix_(members, members)]
-        against = _against_the_majority(own, runner.totals.n_rows / stride)
-        opposed += [calibration.schema.items[members[k]].name for k in np.flatnonzero(against)]
-    if opposed:
+def _warn_of_odd_items(calibration: Calibration, runner: Runner) -> None:
+    model, names = calibration.model, calibration.item_names
+    pairs = ItemPairs.of(model, runner)
+    if opposed := [names[j] for j in pairs.opposed(model)]:
         warn(
-            f"High answers on {listed(opposed)} go with low answers on most other items, which "
-            "fixed loadings cannot follow. If those items are worded the other way, list them in "
-            "reverse (or take them out of it).",
+            f"High answers on {listed(opposed)} go with low answers on the other items. If those "
+            "items are worded the other way, list them in reverse (or take them out of it). If "
+            "they are scored right or wrong, check their key.",
+            DataWarning,
+        )
+    if copies := pairs.copies(model):
+        both = listed(copies, 5, lambda pair: " and ".join(shown(names[j]) for j in pair))
+        warn(
+            f"These items are copies of each other, or nearly so: {both}. One answer then counts "
+            "twice, and scores look more certain than they are. Leave one of each pair out.",
             DataWarning,
         )
 
 
-def _answer_products(block: Block, means: np.ndarray, stride: int) -> np.ndarray:
-    codes = block.rows.codes[::stride]
-    centred = (codes - means) * (codes >= 0)
-    return centred.T @ centred
+def _warn_of_priors(report: pd.DataFrame) -> None:
+    parts = []
+    for reason, rows in report.groupby("reason", sort=False):
+        is_long = len(rows) > 4 and all(rows["item"].notna())
+        names = (
+            listed(dict.fromkeys(rows["item"])) if is_long else listed(rows["parameter"], 5, str)
+        )
+        parts.append(f"{'parameters of ' * is_long}{names} ({reason})")
+    warn(
+        f"The data do not determine {'; '.join(parts)}. Priors keep these estimates sensible, and "
+        "summary() lists them. For plain maximum likelihood, set prior=None.",
+        BoundaryWarning,
+    )
 
 
-def _against_the_majority(products: np.ndarray, n: float) -> np.ndarray:
-    """The items on the smaller side of the first principal component, if clearly so."""
-    spread = np.sqrt(np.diagonal(products)) + 1e-12
-    correlations = products / np.outer(spread, spread)
-    component = correlations[np.argmax((correlations**2).sum(axis=1))]
-    for _ in range(8):
-        component = correlations @ component / np.linalg.norm(component)
-    signs = np.sign(component)
-    signs *= -1 if (signs.sum(), signs[0]) < (0, 0) else 1
-    toward = correlations @ signs
-    rest_variance = signs @ toward - 2 * signs * toward + 1
-    with_rest = (toward - signs) / np.sqrt(np.maximum(rest_variance, 1e-12))
-    return (signs < 0) & (with_rest * np.sqrt(n) < -3)
+def _warn_of_counts(model: Model, runner: Runner) -> None:
+    """A table of counts has whole weights, and no row twice although people's rows would be."""
+    n, sizes = runner.totals.n_rows, [len(item.used) or np.inf for item in model.items]
+    n_fractional, n_repeats, n_ones = runner.total(_weight_counts)
+    n_patterns = runner.totals.n_patterns(model.table.column)
+    would_repeat = 2 * np.log(n) - np.log(sizes).sum() - np.log(n_patterns) > np.log(10)
+    if not (n_fractional or n_repeats or n_ones == n) and (would_repeat or n_ones > 0.6 * n):
+        warn(
+            "sample_weight looks like counts of people: it holds whole numbers, and no two rows "
+            f"are alike. As sampling weights, they make this a sample of {n:,}. If they count "
+            f"{runner.totals.total_weight:,.0f} people, set weight_type='frequency'.",
+            DataWarning,
+        )
+
+
+def _weight_counts(block: Block) -> np.ndarray:
+    rows = block.rows
+    if (rows.weights % 1).any():
+        return np.array([1, 0, 0])
+    whole = np.column_stack([rows.codes, rows.values, rows.cell_pattern[block.cell_of_row]])
+    return np.array([0, pd.DataFrame(whole).duplicated().sum(), (rows.weights == 1).sum()])

@@ -76,6 +76,7 @@ class DifTester:
         """
         table, found = self._model.table, []
         factors = [frozenset(node.text for node, _ in recipe) for recipe in self._design.recipes]
+        parts = [set(recipe) for recipe in self._design.recipes]
         every_term = all_terms(self._design)
         for item in dict.fromkeys(table.leaders.get(j, j) for j in items):
             own = [(table.rows[k], table.status[k]) for k in table.of_item(item)]
@@ -88,6 +89,10 @@ class DifTester:
             for term in terms:
                 target = factors[term.columns[0]]
                 within = [other for other in every_term if other.factors <= target]
+                # A term may be one level alone, such as country[GRC].
+                chosen = [parts[column] for column in term.columns]
+                if not (is_whole := "[" not in term.name or term.factors == target):
+                    within = [other for other in within if other.factors < target] + [term]
                 effects = candidate_effects(
                     self._model, [item], within, self._overlap, on_loadings, by_threshold
                 )
@@ -96,6 +101,7 @@ class DifTester:
                     row
                     for row in present + absent
                     if factors[row.column] >= target
+                    and (is_whole or any(own <= parts[row.column] for own in chosen))
                     and (kind != "loading" or row.kind == Kind.LOADING)
                 )
                 if tested:

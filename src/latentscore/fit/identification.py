@@ -7,13 +7,17 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from latentscore.data import Schema
+from latentscore.data import Design, Schema
+from latentscore.data.formula.expressions import Node
+from latentscore.data.formula.factors import Factors
 from latentscore.data.messages import listed, shown
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
 from latentscore.exceptions import DataWarning, NotIdentifiedError, warn
 from latentscore.fit.rank import NEGLIGIBLE, in_null_space
 from latentscore.model import Kind, Model, Row, Status
+
+_NOBODY = 1e-10  # a share of the people
 
 
 def identified(
@@ -44,6 +48,15 @@ class Overlap:
     def estimable(self, item: int, columns: Iterable[int]) -> tuple[int, ...]:
         """The columns that vary among the item's respondents, beyond the earlier ones."""
         return self._left(int(self._kind_of_item[item]), tuple(columns))[0]
+
+    def raw_means(self, item: int, design: Design) -> np.ndarray:
+        """Each column's mean among the item's respondents; for a level, its share of them."""
+        sums = self._products[self._kind_of_item[item]][0]
+        return sums / sums[0] * design.scale + design.centre
+
+    def redundant(self, columns: Iterable[int]) -> set[int]:
+        """The columns that the earlier ones determine for everyone."""
+        return set(columns := tuple(columns)) - set(self._left(0, columns)[0])
 
     def unidentified_impact(self, model: Model) -> list[Row]:
         """Impact effects that DIF on every relevant item could mimic."""
@@ -91,6 +104,33 @@ class Overlap:
         return tuple(kept[1:]), left
 
 
+def not_estimable(schema: Schema, overlap: Overlap, item: int, columns: Iterable[int]) -> list[str]:
+    """The terms to report for those of these columns that the item's answers say nothing about.
+
+    If a reference level never answered, the column that has to go is another level's. The term
+    names the level that did not answer.
+    """
+    design, columns = schema.design, tuple(columns)
+    lost = set(columns) - set(overlap.estimable(item, columns)) - overlap.redundant(columns)
+    means, name, terms = overlap.raw_means(item, design), Factors(design.sources).part_name, []
+    for column in sorted(lost):
+        recipe, others = design.recipes[column], []
+        for factor, _ in recipe if abs(means[column]) > _NOBODY else ():
+            for level in _unseen_levels(design, means, factor):
+                others.append(":".join(name(f, level if f == factor else k) for f, k in recipe))
+        terms += others or [design.names[column]]
+    return list(dict.fromkeys(terms))
+
+
+def _unseen_levels(design: Design, means: np.ndarray, factor: Node) -> list[int]:
+    if factor.op != "levels":
+        return []
+    pairs = zip(design.recipes, means, strict=True)
+    shares = {r[0][1]: mean for r, mean in pairs if len(r) == 1 and r[0][0] == factor}
+    rest, levels = 1 - sum(shares.values()), design.sources[factor.text].levels
+    return [k for k in range(len(levels)) if shares.get(k, rest) < _NOBODY]
+
+
 def _has_fixed_loading(model: Model, members: list[int], dimension: int) -> bool:
     table = model.table
     return all(
@@ -109,7 +149,7 @@ def _without_inestimable(
     model: Model, schema: Schema, overlap: Overlap
 ) -> tuple[Model, dict[str, pd.DataFrame]]:
     """Leave out DIF for groups that were never asked the item, and report it."""
-    table, dropped = model.table, []
+    table, dropped, effects = model.table, [], []
     is_free_dif = table.is_dif & (table.status == int(Status.FREE))
     for index in np.unique(table.item[is_free_dif]).tolist():
         rows = [table.rows[number] for number in table.of_item(index) if is_free_dif[number]]
@@ -117,11 +157,11 @@ def _without_inestimable(
         equal = [index, *(j for j, leader in table.leaders.items() if leader == index)]
         estimable = {column for j in equal for column in overlap.estimable(j, columns)}
         dropped += [row for row in rows if row.column not in estimable]
+        first, *others = (not_estimable(schema, overlap, j, columns) for j in equal)
+        terms = [term for term in first if all(term in own for own in others)]
+        effects += [(schema.items[index].name, term) for term in terms]
     if not dropped:
         return model, {}
-    effects = list(
-        dict.fromkeys((schema.items[r.item].name, schema.design.names[r.column]) for r in dropped)
-    )
     warn(
         "These DIF effects are not estimable and were left out, as the term does not vary among "
         f"those who answered the item: {listed(effects, 8, lambda e: f'{e[1]!r} on {e[0]!r}')}.",

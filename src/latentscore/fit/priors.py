@@ -1,18 +1,24 @@
-"""The priors that a specification states, and the limits that the data turn out not to need."""
+"""The priors that a specification states, those that the data need, and limits that they do not."""
 
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
+from latentscore.fit.job import Fit, Job
 from latentscore.fit.optimiser import Ascent, Solution
-from latentscore.model import Kind, Model, Prior
+from latentscore.fit.starts import with_starting_values
+from latentscore.fit.undetermined import RARE, answer_counts, needed_priors, tiny_groups
+from latentscore.model import Kind, Model, Prior, Status
 from latentscore.model.parameters import same_as
 from latentscore.model.shape import SHAPE_PRIORS
-from latentscore.model.spec import ModelSpec
+from latentscore.model.spec import ModelSpec, is_auto
+from latentscore.results.naming import describe
 
 _TARGETS = {"loading": Kind.LOADING, "log_loading": Kind.LOADING, "intercept": Kind.INTERCEPT}
+_FEW_ANSWERS, _PROVISIONAL_SD = 100, 2.5
 _FARTHEST_RELEASE = 1.0  # in SDs of θ, or in its log variance
 
 
@@ -23,6 +29,63 @@ def with_stated_priors(model: Model, spec: ModelSpec) -> Model:
             on = same_as(model.table.rows[number])
             priors.append(Prior(on, mean, sd, is_on_log=target == "log_loading"))
     return replace(model, priors=tuple(priors)) if priors else model
+
+
+def with_provisional_priors(model: Model, job: Job) -> Model:
+    """Wide priors for a first fit, where hundreds of loadings may creep away at great cost."""
+    return replace(model, priors=model.priors + _provisional(model, job))
+
+
+def _provisional(model: Model, job: Job) -> tuple[Prior, ...]:
+    is_sparse = answer_counts(job.runner) < min(_FEW_ANSWERS, job.runner.n / 4)
+    if not (is_sparse.any() and is_auto(job.spec.prior) and model.n_classes == 1):
+        return ()
+    table = model.table
+    is_sparse &= [bool(item.used) for item in model.items]
+    numbers = np.flatnonzero(table.is_baseline(Kind.LOADING) & is_sparse[table.item])
+    return tuple(Prior(same_as(table.rows[n]), 0.0, _PROVISIONAL_SD) for n in numbers)
+
+
+def with_needed_priors(fit: Fit) -> Fit:
+    """For prior="auto", the fit again with priors on what the data leave undetermined.
+
+    The choice rests on the first fit of the final model, and not on any search that led to it.
+    """
+    job, first = fit.job, released(fit.solution)
+    model, schema, stated = first.model, job.schema, job.spec.prior
+    if isinstance(stated, Mapping) and stated:
+        table = [(on, float(mean), float(sd)) for on, (mean, sd) in stated.items()]
+        report = pd.DataFrame(table, columns=["on", "mean", "sd"])
+        return Fit(job, first, fit.reports | {"stated_priors": report})
+    if not is_auto(stated) or model.n_classes > 1:
+        return fit._replace(solution=first)
+    provisional = set(_provisional(model, job))
+    kept = tuple(prior for prior in model.priors if prior not in provisional)
+    held = {row for prior in kept for row, _ in prior.on}
+    singles = [(p, why) for p, why in needed_priors(first) if p.on[0][0] not in held]
+    groups = [(p, what) for p, what in tiny_groups(first, schema) if held.isdisjoint(dict(p.on))]
+    if not (singles or groups or provisional):
+        return fit._replace(solution=first)
+    start = _restarted(model, [prior for prior, _ in singles], job)
+    start = replace(start, priors=kept + tuple(prior for prior, _ in singles + groups))
+    second = released(job.ascent(start).finish())
+    records = [(None, what, RARE) for _, what in groups]
+    for prior, why in singles:
+        row = prior.on[0][0]
+        records.append((schema.items[row.item].name, describe(row, model, schema), why))
+    report = pd.DataFrame(records, columns=["item", "parameter", "reason"], dtype=object)
+    second = replace(second, n_iter=first.n_iter + second.n_iter)
+    return Fit(job, second, fit.reports | ({"priors": report} if records else {}))
+
+
+def _restarted(model: Model, priors: list[Prior], job: Job) -> Model:
+    """An estimate that has run away takes its item's other values along, and is a poor start."""
+    table, centres = model.table, {prior.on[0][0]: prior.centre for prior in priors}
+    fresh = with_starting_values(model, job.runner).values
+    fresh = np.where(table.is_a(Kind.LOADING), np.copysign(fresh, model.values), fresh)
+    fresh[table.is_dif & ~table.has(Status.FIXED)] = 0.0
+    values = np.where(np.isin(table.item, [row.item for row in centres]), fresh, model.values)
+    return model.with_values(values).with_known(centres)
 
 
 def released(solution: Solution) -> Solution:

@@ -4,7 +4,7 @@ from latentscore.metrics.classes import assignment_accuracy, class_quality
 from latentscore.metrics.comparison import compare
 from latentscore.metrics.dependence import q3
 from latentscore.metrics.dif import dif_tests
-from latentscore.metrics.dif_effects import dif_score_shift, wabc
+from latentscore.metrics.dif_effects import dif_score_shift, dif_summary, wabc
 from latentscore.metrics.information import information
 from latentscore.metrics.items import item_fit
 from latentscore.metrics.overall import overall_fit
@@ -22,6 +22,7 @@ __all__ = [
     "class_quality",
     "compare",
     "dif_score_shift",
+    "dif_summary",
     "dif_tests",
     "eta_squared",
     "information",

@@ -1,26 +1,30 @@
 """How large DIF is, on the scale of the answers and on that of the scores."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import replace
+from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from latentscore.data.messages import shown, unknown_name
-from latentscore.engine.totals import Totals
+from latentscore.data.checks import check_choice
+from latentscore.data.messages import shown
+from latentscore.data.options import as_list, known_names
 from latentscore.exceptions import InputError
 from latentscore.inference.quadrature import equally_likely
 from latentscore.model import Model
 from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.coverage import items_with_dif, level_term, never_seen, usual_values
 from latentscore.results.labels import design_at
 from latentscore.score.estimates import estimate
 
 _N_NODES = 1024
 
 
-def wabc(model: Any, contrasts: Mapping[str, tuple[Any, Any]] | None = None) -> pd.DataFrame:
+def wabc(model: Any, contrasts: Any = None) -> pd.DataFrame:
     """The weighted area between an item's expected-answer curves at two values of a covariate.
 
     The curves' absolute distance is averaged over the two groups' trait distributions, with other
@@ -30,16 +34,17 @@ def wabc(model: Any, contrasts: Mapping[str, tuple[Any, Any]] | None = None) -> 
     Parameters
     ----------
     model : fitted estimator
-    contrasts : mapping from covariate to two values, optional
-        By default each level against the reference, a two-valued number's two values, and any
-        other number's mean ± 1 SD. A model that holds no people needs this for numbers.
+    contrasts : covariate, list of them, or mapping from covariate to two values, optional
+        Without values: each level with an effect against the first without one, a two-valued
+        number's two values, and any other number's mean ± 1 SD. A model that holds no people needs
+        values for numbers.
 
     Returns
     -------
     DataFrame
         A row for each item with DIF on a covariate: `item`, `covariate`, `reference`, `focal`,
         `wabc`, `signed` (positive if the focal group answers higher at equal θ, after `reverse`)
-        and `after_search`.
+        and `after_search`. A contrast with a group that never saw the item is NaN.
 
     Examples
     --------
@@ -49,34 +54,75 @@ def wabc(model: Any, contrasts: Mapping[str, tuple[Any, Any]] | None = None) -> 
     ['item2', 'item3', 'item5']
     """
     calibration = calibration_of(model)
-    design, table = calibration.schema.design, calibration.model.table
-    items_with_dif: dict[str, set[int]] = {name: set() for name in design.covariates}
-    for number in np.flatnonzero(table.is_dif):
-        for node, _ in design.recipes[table.column[number]]:
-            for name in node.covariates():
-                items_with_dif[name].add(table.item[number])
-    if contrasts is None:
-        pairs = _usual_contrasts(calibration, [name for name, own in items_with_dif.items() if own])
-    else:
-        for name, pair in contrasts.items():
-            if name not in design.covariates:
-                raise unknown_name(name, design.covariates, "contrasts", "a covariate of the model")
-            if np.shape(pair) != (2,):
-                raise InputError(f"contrasts needs two values for {shown(name)}, not {pair!r}.")
-        pairs = [(name, *pair) for name, pair in contrasts.items()]
+    schema, core, records = calibration.schema, calibration.model, []
 
-    records = []
-    for name, *values in pairs:
-        groups = np.vstack([design_at(calibration.schema, {name: value}) for value in values])
-        theta = _trait_values(calibration.model, groups)
-        for j in sorted(items_with_dif[name]):
-            reference, focal = (
-                calibration.model.curves.at(j, theta, group[None]).mean for group in groups
-            )
-            sizes = np.abs(focal - reference).mean(), (focal - reference).mean()
-            records.append((calibration.schema.items[j].name, name, *values, *sizes))
+    @cache
+    def group(name: str, value: Any) -> tuple[np.ndarray, np.ndarray]:
+        unseen = never_seen(calibration, {name: value}, schema.design.typical())
+        return design_at(schema, {name: value}), unseen
+
+    for j, name, *values in _contrasts(calibration, contrasts):
+        rows, unseen = zip(*(group(name, value) for value in values), strict=True)
+        theta = _trait_values(core, np.vstack(rows))
+        reference, focal = (core.curves.at(j, theta, row).mean for row in rows)
+        apart = np.where(unseen[0][j] or unseen[1][j], np.nan, focal - reference)
+        records.append((schema.items[j].name, name, *values, np.abs(apart).mean(), apart.mean()))
     columns = ["item", "covariate", "reference", "focal", "wabc", "signed"]
     return pd.DataFrame(records, columns=columns).assign(after_search=calibration.follows_search)
+
+
+def dif_summary(model: Any, contrasts: Any = None, *, by: str = "covariate") -> pd.DataFrame:
+    """An item × covariate table of DIF, with its net effect on the expected total score.
+
+    A cell says how much higher the focal group is expected to answer at equal θ, in the item's
+    categories and after `reverse`: the column `signed` of `wabc`. It is 0 without DIF. An effect on
+    the loading alone can average out, which `wabc` would show.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    contrasts : optional
+        As in `wabc`.
+    by : {"covariate", "level"}, default="covariate"
+        With "covariate", a cell of a covariate with several levels is that of the level where it is
+        largest. With "level", each level that has DIF gets a column, such as ``site[B]``, with NaN
+        for the items that it never saw.
+
+    Returns
+    -------
+    DataFrame
+        A row for each item, and last the row ``"(total)"``, in which effects may cancel.
+
+    Examples
+    --------
+    >>> from latentscore import MNLFA, metrics, simulate
+    >>> sample = simulate.pooled_studies(n_items=6, random_state=0)
+    >>> table = metrics.dif_summary(MNLFA(dif=sample.dif).fit(sample.X, sample.covariates))
+    >>> table.shape, table.index[-1]
+    ((7, 3), '(total)')
+    """
+    check_choice("by", by, ("covariate", "level"))
+    calibration = calibration_of(model)
+    design, names = calibration.schema.design, calibration.item_names
+    if not design.covariates:
+        raise InputError("A summary of DIF needs a model with covariates. Fit MNLFA with them.")
+    sizes, number = wabc(model, contrasts), {name: j for j, name in enumerate(names)}
+    columns: dict[str, np.ndarray] = {}
+    for name in (
+        design.covariates
+        if contrasts is None
+        else as_list(list(contrasts) if isinstance(contrasts, Mapping) else contrasts)
+    ):
+        levels = {}
+        for focal, rows in sizes[sizes["covariate"] == name].groupby("focal", sort=False):
+            cells = np.where(never_seen(calibration, {name: focal}, {}), np.nan, 0.0)
+            cells[[number[item] for item in rows["item"]]] = rows["signed"]
+            levels[level_term(design, name, focal) or name] = np.append(cells, np.nansum(cells))
+        if by == "covariate" or not levels:
+            every = np.nan_to_num([np.zeros(len(names) + 1), *levels.values()])
+            levels = {name: every[np.abs(every).argmax(axis=0), range(len(names) + 1)]}
+        columns |= levels
+    return pd.DataFrame(columns, pd.Index([*names, "(total)"], name="item", tupleize_cols=False))
 
 
 def dif_score_shift(
@@ -125,29 +171,37 @@ def dif_score_shift(
     return corrected[[]].assign(**columns)
 
 
-def _usual_contrasts(calibration: Calibration, names: list[str]) -> list[tuple[Any, ...]]:
-    design, pairs = calibration.schema.design, list[tuple[Any, ...]]()
-    totals = None if calibration.training is None else calibration.runner().totals
-    for name in names:
-        if levels := design.sources[name].levels:
-            pairs += [(name, levels[0], level) for level in levels[1:]]
-        elif totals is not None and name in design.names:
-            k = design.names.index(name)
-            values = design.centre[k] + design.scale[k] * _low_and_high(totals, k)
-            pairs.append((name, *(values.round(10) + 0.0).tolist()))
-        else:
-            raise InputError(
-                f"The model does not hold the values of {shown(name)}. Name two to compare, as in "
-                f"contrasts={{{shown(name)}: (low, high)}}."
-            )
-    return pairs
+def _contrasts(calibration: Calibration, contrasts: Any) -> Iterator[tuple[int, str, Any, Any]]:
+    """Each item's number, with a covariate that moves it and two values to compare."""
+    design, with_dif = calibration.schema.design, items_with_dif(calibration)
+    if not isinstance(contrasts, Mapping):
+        contrasts = dict.fromkeys(design.covariates if contrasts is None else as_list(contrasts))
+    known_names(list(contrasts), design.covariates, "contrasts", "a covariate of the model")
+    for name, pair in contrasts.items():
+        if pair is not None and np.shape(pair) != (2,):
+            raise InputError(f"contrasts needs two values for {shown(name)}, not {pair!r}.")
+        items = sorted(with_dif[name])
+        if pair is None and name in design.levels:
+            yield from _level_contrasts(calibration, name, items)
+        elif items:
+            low, high = usual_values(calibration, name, "contrasts") if pair is None else pair
+            yield from ((j, name, low, high) for j in items)
 
 
-def _low_and_high(totals: Totals, column: int) -> np.ndarray:
-    if (values := totals.column_values[column]) and len(values) == 2:
-        return np.array(sorted(values))
-    mean, square = totals.design_products[[0, column], column] / totals.total_weight
-    return mean + np.sqrt(square - mean**2) * np.array([-1, 1])
+def _level_contrasts(
+    calibration: Calibration, name: str, items: list[int]
+) -> Iterator[tuple[int, str, Any, Any]]:
+    """Each level that has an effect or never saw the item, against the first that is neither."""
+    design, table = calibration.schema.design, calibration.model.table
+    levels, typical = design.levels[name], design.typical()
+    is_odd = np.array([never_seen(calibration, {name: level}, typical) for level in levels]).T
+    for number in np.flatnonzero(table.is_dif):
+        for node, part in design.recipes[table.column[number]]:
+            if name in node.covariates():
+                is_odd[table.item[number], part if node.op == "levels" else slice(1, None)] = True
+    for (focal, level), j in product(enumerate(levels), items):
+        if is_odd[j, focal] and focal != (reference := int(np.argmin(is_odd[j]))):
+            yield j, name, levels[reference], level
 
 
 def _trait_values(model: Model, groups: np.ndarray) -> np.ndarray:

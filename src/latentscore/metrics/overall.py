@@ -35,6 +35,7 @@ def overall_fit(
     The statistic is the C2 of Cai and Monroe (2014), which for binary items is the M2 of
     Maydeu-Olivares and Joe (2006). Each margin uses all who answered its items, and is compared
     with what the model expects at their covariates. Those of fewer than 20 people are left out.
+    For people whom the model was not fitted to, its parameters count as known.
 
     Parameters
     ----------
@@ -74,7 +75,9 @@ def overall_fit(
         c2, df = _quadratic_form(
             (observed.margins - expected.margins)[kept],
             margins.covariance()[np.ix_(kept, kept)],
-            margins.jacobian()[kept],
+            margins.jacobian()[kept]
+            if X is None or people.were_fitted()
+            else np.zeros((kept.sum(), 0)),
         )
     if df < 1:
         raise InputError(

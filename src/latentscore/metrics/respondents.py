@@ -50,6 +50,17 @@ class Respondents:
     def posterior(self, method: str = "eap") -> Posterior:
         return self.calibration.scorer.score(self.sample, method, self.calibration.n_jobs)
 
+    def were_fitted(self) -> bool:
+        """Whether these are the people behind the estimates, which a loaded model can tell too."""
+        fit = self.calibration.statistics
+        if fit is None or not np.isclose(self.counts.sum(), fit.n):
+            return False
+        loglik = self.weights[self.rows] @ self.posterior().loglik[self.rows]
+        return (
+            abs(loglik - fit.loglik * fit.weight_factor)
+            < 0.02 + 1e-6 * fit.n + 5 * fit.loglik_error * fit.weight_factor
+        )
+
     @property
     def curves(self) -> ItemCurves:
         return self.calibration.model.curves

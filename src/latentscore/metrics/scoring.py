@@ -1,12 +1,14 @@
 """The scorer for scikit-learn's model selection."""
 
-from typing import Any
+import sys
+from typing import Any, cast
 
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from latentscore.estimators import MNLFA
+from latentscore.estimators.base import in_second_place
 from latentscore.exceptions import InputError
+from latentscore.results.calibration import calibration_of
 
 
 def log_likelihood_scorer(
@@ -22,7 +24,7 @@ def log_likelihood_scorer(
     estimator : fitted estimator, or a Pipeline that ends in one
     X : DataFrame or array
     y : optional
-        A table here is `MNLFA`'s covariates, as in its `fit`. Anything else is ignored.
+        A table here is the covariates, as in `fit`. Anything else is ignored.
     covariates : DataFrame, optional
     sample_weight : array of shape (n_people,), optional
 
@@ -37,8 +39,18 @@ def log_likelihood_scorer(
     while isinstance(estimator, Pipeline):
         X = estimator[:-1].transform(X) if len(estimator) > 1 else X
         estimator = estimator[-1]
-    if covariates is None and isinstance(estimator, MNLFA) and np.ndim(y) == 2:
-        covariates = y
+    schema = calibration_of(estimator).schema
+    covariates = in_second_place(y, covariates) if schema.design.sources else None
+    lacking = {*schema.design.covariates} & {*map(str, schema.covariate_columns)}
+    if covariates is None and lacking - {*map(str, getattr(X, "columns", ()))}:
+        error = InputError(
+            "The scorer got no covariates: scikit-learn passes covariates= to fit alone. Pass them "
+            "in second place, as in search.fit(X, covariates), or as columns of X."
+        )
+        # scikit-learn turns an error into NaN and picks the first model. It stops at a non-number.
+        if sys._getframe(1).f_globals.get("__name__", "").startswith("sklearn."):
+            return cast(float, error)
+        raise error
     logliks = np.asarray(estimator.score_samples(X, covariates=covariates))
     counted = ~np.isnan(logliks) & (logliks != 0)  # no answers have probability 1
     if not counted.any():

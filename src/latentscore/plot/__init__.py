@@ -3,7 +3,9 @@
 from latentscore.plot.curves import category_curves, information, item_curves, standard_error
 from latentscore.plot.dif import dif_effects
 from latentscore.plot.distribution import impact
+from latentscore.plot.groups import expected_total, item_panels
 from latentscore.plot.scores import score_comparison
+from latentscore.plot.shape import trait_shape
 from latentscore.plot.study import study_results
 from latentscore.plot.thresholds import class_profiles, person_item_map
 
@@ -11,11 +13,14 @@ __all__ = [
     "category_curves",
     "class_profiles",
     "dif_effects",
+    "expected_total",
     "impact",
     "information",
     "item_curves",
+    "item_panels",
     "person_item_map",
     "score_comparison",
     "standard_error",
     "study_results",
+    "trait_shape",
 ]

@@ -9,6 +9,7 @@ from latentscore.data.options import as_list
 from latentscore.exceptions import InputError
 from latentscore.plot import style
 from latentscore.results.calibration import Calibration
+from latentscore.results.coverage import never_seen
 from latentscore.results.labels import (
     Condition,
     as_at,
@@ -24,6 +25,7 @@ class Case(NamedTuple):
     label: str
     at: dict[str, Any]
     condition: Condition
+    unseen: np.ndarray  # for each item, whether this group never answered it
 
 
 def combinations(at: Any) -> list[tuple[str, dict[str, Any]]]:
@@ -45,7 +47,12 @@ def cases_at(calibration: Calibration, at: Any, axis: int) -> list[Case]:
     if model.n_classes > 1:
         at = {"class": range(model.n_classes)} | as_at(at)
     return [
-        Case(label, values, condition_at(model, schema, axis, values))
+        Case(
+            label,
+            values,
+            condition_at(model, schema, axis, values),
+            never_seen(calibration, values, schema.design.typical()),
+        )
         for label, values in combinations(at)
     ]
 

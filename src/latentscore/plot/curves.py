@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from latentscore import metrics
+from latentscore.data import ItemCoding
 from latentscore.data.messages import shown
 from latentscore.exceptions import InputError
 from latentscore.model import Curve, Model
@@ -32,7 +33,8 @@ def item_curves(
 ) -> Axes:
     """Plot items' expected answers along a dimension.
 
-    Answers are in your own codes, so the curve of a reversed item falls.
+    Answers are in your own codes, so the curve of a reversed item falls. A group that never saw
+    an item has no curve for it.
 
     Parameters
     ----------
@@ -66,10 +68,8 @@ def item_curves(
     theta, cases = theta_grid(calibration, axis, theta_range), cases_at(calibration, at, axis)
     codings = [calibration.schema.items[j] for j in numbers]
     scales = {coding.scale for coding in codings}
-    numeric = all(
-        isinstance(code, Real) and not isinstance(code, bool) for s in scales for code in s
-    )
-    curves = [[_expected(calibration, j, theta, case, numeric) for case in cases] for j in numbers]
+    numeric = all(map(has_numbers, codings))
+    curves = [expected_answers(calibration, j, theta, cases, numeric) for j in numbers]
 
     scale = codings[0].scale if len(scales) == 1 else ()
     label = "Expected answer" if numeric or scale else "Expected category (0 is the lowest)"
@@ -124,6 +124,10 @@ def category_curves(
         )
     theta, cases = theta_grid(calibration, axis, theta_range), cases_at(calibration, at, axis)
     probabilities = [_curve(core, number, theta, case).probabilities[..., 0, 0] for case in cases]
+    probabilities = [
+        own * np.nan if case.unseen[number] else own
+        for own, case in zip(probabilities, cases, strict=True)
+    ]
     drawn = [k for k in np.argsort(coding.positions) if coding.used[k]]
     colours = style.ordered_colours(len(coding.scale))
     ax = _prepare(ax, calibration, axis, theta, "Probability")
@@ -186,7 +190,7 @@ def information(
         draw_items(ax, theta, curves, [names[j] for j in numbers], cases)
     else:
         ax = _prepare(ax, calibration, axis, theta, "Test information")
-        draw_cases(ax, theta, curves.sum(axis=0), cases)
+        draw_cases(ax, theta, np.nansum(curves, axis=0), cases)
     ax.set_ylim(bottom=0)
     return ax
 
@@ -224,7 +228,7 @@ def standard_error(
     calibration = calibration_of(model)
     numbers, axis = items_and_axis(calibration, items, dimension)
     theta, cases = theta_grid(calibration, axis, theta_range), cases_at(calibration, at, axis)
-    totals = _information(model, axis, theta, cases)[numbers].sum(axis=0)
+    totals = np.nansum(_information(model, axis, theta, cases)[numbers], axis=0)
     if not totals.any(axis=1).all():
         name = calibration.model.dimensions[axis]
         raise InputError(f"These items do not measure {name!r}. Choose another dimension.")
@@ -237,14 +241,23 @@ def standard_error(
     return ax
 
 
-def _expected(
-    calibration: Calibration, number: int, theta: np.ndarray, case: Case, numeric: bool
+def has_numbers(coding: ItemCoding) -> bool:
+    return all(isinstance(code, Real) and not isinstance(code, bool) for code in coding.scale)
+
+
+def expected_answers(
+    calibration: Calibration, number: int, theta: np.ndarray, cases: list[Case], numeric: bool
 ) -> np.ndarray:
-    coding, curve = calibration.schema.items[number], _curve(calibration.model, number, theta, case)
-    if coding.kind != "ordinal":
-        return coding.mirrored(curve.mean.ravel())
-    codes = np.array(coding.categories if numeric else coding.positions, float)
-    return codes @ curve.probabilities[..., 0, 0]
+    """In the user's codes if these are `numeric`, with shape (conditions, points)."""
+    coding = calibration.schema.items[number]
+    curves = [_curve(calibration.model, number, theta, case) for case in cases]
+    if coding.kind == "ordinal":
+        codes = np.array(coding.categories if numeric else coding.positions, float)
+        means = np.array([codes @ curve.probabilities[..., 0, 0] for curve in curves])
+    else:
+        means = coding.mirrored(np.array([curve.mean.ravel() for curve in curves]))
+    means[[case.unseen[number] for case in cases]] = np.nan
+    return means
 
 
 def _curve(model: Model, number: int, theta: np.ndarray, case: Case) -> Curve:
@@ -257,7 +270,8 @@ def _information(model: Any, axis: int, theta: np.ndarray, cases: list[Case]) ->
     """The information, with shape (items, conditions, points)."""
     name = calibration_of(model).model.dimensions[axis]
     tables = [metrics.information(model, theta, dimension=name, at=case.at) for case in cases]
-    return np.stack([table.to_numpy().T for table in tables], axis=1)
+    unseen = np.transpose([case.unseen for case in cases])[..., None]
+    return np.where(unseen, np.nan, np.stack([table.to_numpy().T for table in tables], axis=1))
 
 
 def _prepare(

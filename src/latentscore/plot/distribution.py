@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import combinations as pairs_of
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from scipy.special import expit, logit
 
 from latentscore.data.checks import check_choice, check_confidence
 from latentscore.data.options import as_list, known_names
 from latentscore.engine.backends.datasets import InMemory
+from latentscore.engine.blocks import Block
 from latentscore.exceptions import InputError
 from latentscore.model import Model
 from latentscore.plot import style
 from latentscore.plot.conditions import combinations
 from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.coverage import covariates_of, outer_knots
 from latentscore.results.labels import as_at
 
 if TYPE_CHECKING:
@@ -32,6 +36,7 @@ class _Quantity(NamedTuple):
     inverse: Callable[[np.ndarray], np.ndarray]
 
 
+_STEP = 1e-5
 _QUANTITIES = {
     "mean": _Quantity("Mean", np.positive, np.positive),
     "sd": _Quantity("Standard deviation", np.log, np.exp),
@@ -53,8 +58,10 @@ def impact(
 ) -> Axes:
     """Plot the latent distribution along a covariate, with pointwise confidence intervals.
 
-    A number gets a line with a band, and levels get points with bars. A model that was built from
-    parameters has no intervals.
+    Levels get points with bars: each group as it is, with its own mix of the other covariates. A
+    number gets a line with a band, for which the others are held at their mean or commonest level,
+    as they are with `at` and in a model that holds no people. The axis then says so. A model that
+    was built from parameters has no intervals.
 
     Parameters
     ----------
@@ -66,8 +73,7 @@ def impact(
     dimension : str or list of str, optional
         By default all.
     at : mapping, optional
-        A value, or a list of values, for other covariates; each combination gets a line. By default
-        they are at their mean or commonest level.
+        A value, or a list of values, for other covariates; each combination gets a line.
     values : array-like, optional
         The levels to show, or numbers whose range the line covers, such as a column of the data.
         By default, those of the people that were fitted. Needed for a number if the model was
@@ -98,13 +104,23 @@ def impact(
     series = _series(core, kind, dimension)
     grid, is_discrete = _grid(calibration, covariate, values)
     frames = [pd.DataFrame(design.typical() | case | {covariate: grid}) for _, case in cases]
+    moving = {x for k in core.table.column[core.table.is_impact] for x in covariates_of(design, k)}
+    is_held = bool(moving - {covariate, *as_at(at)})
+    sums = [partial(_moments_at, design.matrix(frame)) for frame in frames]
+    if is_held and is_discrete and not at and (groups := _groups(calibration, covariate, grid)):
+        sums, is_held = [partial(calibration.runner().total, _group_moments, *groups)], False
     bands = [
-        _with_interval(calibration, design.matrix(frame), kind, list(series.values()), confidence)
-        for frame in frames
+        _with_interval(calibration, own, kind, list(series.values()), confidence) for own in sums
     ]
 
     ylabel = _QUANTITIES[kind].label + (f" of {next(iter(series))}" if len(series) == 1 else "")
-    ax = style.prepare_axes(ax, xlabel=covariate, ylabel=ylabel)
+    ylabel += "\n(other covariates held at typical values)" * is_held
+    ax = style.prepare_axes(
+        ax,
+        xlabel=covariate,
+        ylabel=ylabel,
+        size=(float(np.clip(0.16 * len(grid) * is_discrete, 6.4, 14)), 4.2),
+    )
     handles: list[Any] = []
     labels = []
     for (label, _), band in zip(cases, bands, strict=True):
@@ -125,6 +141,11 @@ def impact(
         ticks = [style.as_typed(style.level_label(level)) for level in grid]
         slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
         is_crowded = len(ticks) * max(map(len, ticks)) > 55
+        if len(ticks) > 30:
+            slanted = {
+                "rotation": 90,
+                "fontsize": min(10, 65 * ax.bbox.width / ax.figure.dpi / len(ticks)),
+            }
         ax.set_xticks(range(len(grid)), ticks, **(slanted if is_crowded else {}))
         ax.set_xlim(-0.5, len(grid) - 0.5)
     if len(handles) > 1:
@@ -153,6 +174,8 @@ def _grid(calibration: Calibration, covariate: str, values: Any) -> tuple[list[A
     if levels := design.levels.get(covariate):
         chosen = levels if values is None else pd.Series(as_list(values)).dropna().unique()
         return list(chosen), True
+    if values is None and covariate not in design.names:
+        values = outer_knots(design, covariate) or None
     if values is not None:
         numbers = pd.to_numeric(pd.Series(values), errors="coerce").to_numpy(float, na_value=np.nan)
         if not len(numbers := numbers[np.isfinite(numbers)]):
@@ -172,42 +195,74 @@ def _grid(calibration: Calibration, covariate: str, values: Any) -> tuple[list[A
     return list(np.linspace(seen[0], seen[-1], 101)), False
 
 
-def _evaluate(model: Model, design: np.ndarray, kind: str, series: list[tuple[int, int]]) -> Any:
-    """The (series, points) values on the scale of the link, with any classes pooled."""
+def _groups(calibration: Calibration, covariate: str, grid: list[Any]) -> tuple[Any, ...] | None:
+    """The design columns that tell these levels apart, and each level's values in them."""
+    design = calibration.schema.design
+    own = [k for k in range(len(design.names)) if covariates_of(design, k) == [covariate]]
+    every, chosen = (
+        design.matrix(pd.DataFrame(design.typical() | {covariate: list(levels)}))[:, own]
+        for levels in (design.levels.get(covariate, grid), grid)
+    )
+    is_known = calibration.training is not None and len(np.unique(every, axis=0)) == len(every)
+    return (own, chosen) if is_known else None
+
+
+def _moments_at(design: np.ndarray, models: list[Model]) -> np.ndarray:
+    return np.array([_moments(model, design) for model in models])
+
+
+def _moments(model: Model, design: np.ndarray) -> np.ndarray:
+    """P(class) × E(x x′), with x = (1, θ), for each row and class."""
+    size = len(model.dimensions) + 1
+    moments = np.empty((len(design), model.n_classes, size, size))
+    for c in range(model.n_classes):
+        means = np.hstack([np.ones((len(design), 1)), model.latent_mean(design, c)])
+        moments[:, c] = means[:, :, None] * means[:, None]
+        moments[:, c, 1:, 1:] += model.latent_covariance(design, c)
+    return moments * model.class_probabilities(design)[..., None, None]
+
+
+def _group_moments(
+    block: Block, columns: list[int], levels: np.ndarray, models: list[Model]
+) -> np.ndarray:
+    patterns = block.rows.patterns
+    is_member = [np.isclose(patterns[:, columns], level).all(axis=1) for level in levels]
+    weights = csr_array(is_member * block.pattern_weights)
+    moments = (_moments(model, patterns) for model in models)
+    return np.array([(weights @ m.reshape(len(m), -1)).reshape(-1, *m.shape[1:]) for m in moments])
+
+
+def _evaluate(sums: np.ndarray, kind: str, series: list[tuple[int, int]]) -> np.ndarray:
+    """The (models, points, series) values on the scale of the link, with any classes pooled."""
     first, second = np.transpose(series)
-    shares, classes = model.class_probabilities(design), range(model.n_classes)
-    means = np.stack([model.latent_mean(design, c) for c in classes], axis=1)
-    mean = np.einsum("nc,ncd->nd", shares, means)
-    if kind in ("class", "mean"):
-        return _QUANTITIES[kind].link((shares if kind == "class" else mean)[:, first].T)
-    apart = means - mean[:, None]
-    within = np.stack([model.latent_covariance(design, c) for c in classes], axis=1)
-    covariance = np.einsum("nc,ncij->nij", shares, within + apart[..., None] * apart[:, :, None])
-    sd = np.sqrt(np.einsum("ndd->nd", covariance))
-    correlation = covariance[:, first, second] / (sd[:, first] * sd[:, second])
-    return _QUANTITIES[kind].link((sd[:, first] if kind == "sd" else correlation).T)
+    pooled = sums.sum(axis=2)
+    if kind == "class":
+        return _QUANTITIES[kind].link(sums[:, :, first, 0, 0] / pooled[..., 0, :1])
+    pooled /= pooled[..., :1, :1]
+    mean = pooled[..., 0, 1:]
+    covariance = pooled[..., 1:, 1:] - mean[..., None] * mean[..., None, :]
+    sd = np.sqrt(np.einsum("...dd->...d", covariance))
+    correlation = covariance[..., first, second] / (sd[..., first] * sd[..., second])
+    values = {"mean": mean[..., first], "sd": sd[..., first], "correlation": correlation}
+    return _QUANTITIES[kind].link(values[kind])
 
 
 def _with_interval(
     calibration: Calibration,
-    design: np.ndarray,
+    moments_of: Callable[[list[Model]], np.ndarray],
     kind: str,
     series: list[tuple[int, int]],
     confidence: float,
 ) -> np.ndarray:
     """Estimates, lower and upper ends by the delta method, with shape (series, 3, points)."""
-    model, step = calibration.model, 1e-5
-    rows = np.array(model.table.of_item(-1))
-
-    def moved(row: int, by: float) -> np.ndarray:
-        values = model.values.copy()
-        values[row] += by
-        return _evaluate(model.with_values(values), design, kind, series)
-
-    slopes = np.stack([(moved(row, step) - moved(row, -step)) / (2 * step) for row in rows], -1)
+    model, rows = calibration.model, np.array(calibration.model.table.of_item(-1))
+    steps = _STEP * (rows[:, None] == np.arange(len(model.values)))
+    models = [model, *(model.with_values(model.values + step) for step in (*steps, *-steps))]
+    values = _evaluate(moments_of(models), kind, series).T
+    middle, up, down = values[..., 0], *np.split(values[..., 1:], 2, axis=-1)
+    slopes = (up - down) / (2 * _STEP)
     covariance, undetermined = calibration.uncertainty()
     variance = (slopes @ covariance[np.ix_(rows, rows)] * slopes).sum(axis=-1)
     variance[(np.abs(slopes[..., undetermined[rows]]) > 1e-6).any(axis=-1)] = np.nan
     margin = calibration.critical_value(confidence) * np.sqrt(np.abs(variance))
-    middle = _evaluate(model, design, kind, series)
     return _QUANTITIES[kind].inverse(np.stack([middle, middle - margin, middle + margin], axis=1))

@@ -74,6 +74,8 @@ def _name_curves(
     y = curves[:, inner] / np.ptp(ax.get_ylim()) * height
     room = np.full(y.shape, np.inf)
     for number, (name, colour) in enumerate(zip(names, colours, strict=True)):
+        if np.isnan(y[number]).any():
+            continue
         # Distances are in label sizes, so below 1 is an overlap.
         crowding = (np.abs(y - y[number]) < font_size).sum(axis=0)
         best = np.argmax(100 * np.minimum(room[number], 1.2) - crowding)
@@ -88,4 +90,4 @@ def _name_curves(
         )
         label_width = 0.62 * font_size * (len(str(name)) + 1)
         apart = np.abs(x - x[best]) / label_width, np.abs(y - y[number, best]) / (1.4 * font_size)
-        room = np.minimum(room, np.maximum(*apart))
+        room = np.minimum(room, np.fmax(*apart))

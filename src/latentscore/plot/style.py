@@ -50,18 +50,30 @@ def as_typed(text: Any) -> str:
     return str(text).replace("$", r"\$")
 
 
+def _pyplot() -> Any:
+    try:
+        import matplotlib.pyplot as plt
+    except ModuleNotFoundError as error:
+        raise ImportError(
+            "latentscore.plot needs matplotlib. Install it with: pip install matplotlib"
+        ) from error
+    return plt
+
+
+def new_panels(n: int) -> np.ndarray:
+    """Return `n` axes, in rows of a new figure."""
+    across = min(n, 3 if n <= 9 else 4 if n <= 24 else 6)
+    down = -(-n // across)
+    figure = _pyplot().figure(figsize=(2.7 * across, 2.3 * down), layout="constrained")
+    return np.array([figure.add_subplot(down, across, k + 1) for k in range(n)])
+
+
 def prepare_axes(
     ax: Axes | None, *, xlabel: Any, ylabel: Any, size: tuple[float, float] = (6.4, 4.2)
 ) -> Axes:
     """Label the user's axes, or new ones in a figure of `size` inches."""
     if ax is None:
-        try:
-            import matplotlib.pyplot as plt
-        except ModuleNotFoundError as error:
-            raise ImportError(
-                "latentscore.plot needs matplotlib. Install it with: pip install matplotlib"
-            ) from error
-        _, ax = plt.subplots(figsize=size, layout="constrained")
+        _, ax = _pyplot().subplots(figsize=size, layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     ax.set(xlabel=as_typed(xlabel), ylabel=as_typed(ylabel))
     return ax
@@ -111,10 +123,13 @@ def add_legend(
     title: Any = "",
     *,
     beside: bool = False,
+    **look: Any,
 ) -> None:
     """Add a legend, `beside` the axes where the data leave no corner free."""
     place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if beside else {}
     # matplotlib before 3.10 drops labels that start with "_", so the text is set afterwards.
-    legend = ax.legend(handles, [""] * len(handles), title=as_typed(title), frameon=False, **place)
+    legend = ax.legend(
+        handles, [""] * len(handles), title=as_typed(title), frameon=False, **place, **look
+    )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set_text(as_typed(label))

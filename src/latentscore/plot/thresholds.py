@@ -142,7 +142,9 @@ def _thresholds(
                 "not its trait. Choose a trait as dimension, and items that measure it."
             )
         steps = [min(coding.positions[k - 1 : k + 1]) for k in form.categories]
-        for place, (_, _, condition) in enumerate(cases):
+        for place, (_, _, condition, unseen) in enumerate(cases):
+            if unseen[number]:
+                continue
             latent_class = condition.latent_class or 0
             intercepts, loadings, _ = model.curves.values([number], condition.design, latent_class)
             origin = condition.points(model.dimensions, np.zeros(1))[:, item.dimensions]
@@ -150,7 +152,10 @@ def _thresholds(
             values = item.family.thresholds(item, shifted) / (loadings[0, own] or np.nan)
             rows += [(number, place, *pair) for pair in zip(steps, values, strict=True)]
     if not rows:
-        raise InputError("None of these items has categories, so there are no thresholds to draw.")
+        raise InputError(
+            "There are no thresholds to draw: these items have no categories, or these groups "
+            "never saw them."
+        )
     return pd.DataFrame(rows, columns=["item", "case", "step", "threshold"])
 
 

@@ -1,16 +1,26 @@
 """A readable report of a fit."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from latentscore.data.messages import listed
 from latentscore.model import Kind, Status
 from latentscore.results import tables
 from latentscore.results.calibration import Calibration
 
-_MOST_ROWS = 120
+_MOST_ROWS, _MOST_NAMES, _MANY_LEVELS = 120, 30, 4
+_REPORTS_BEFORE = {
+    "choices": "Chosen from the data",
+    "impact_without_dif": "Group differences in SDs, with and without DIF",
+    "rows_left_out": "Rows left out",
+    "stated_priors": "Normal priors",
+}
+_REPORTS_AFTER = {"priors": "Held by a prior, as the data do not determine them"}
 ERRORS = {
     "information": "from the observed information",
     "sandwich": "sandwich errors, for the sampling weights",
@@ -82,7 +92,46 @@ def summarise(title: str, calibration: Calibration, confidence: float) -> Summar
         for heading, table in sections.items()
         if len(table)
     }
-    return Summary(title, _facts(calibration, confidence), sections, _notes(calibration, sections))
+    facts = _facts(calibration, confidence) | _facts_of_covariates(calibration)
+    before, after = (
+        {
+            heading: calibration.reports[name]
+            for name, heading in own.items()
+            if name in calibration.reports
+        }
+        for own in (_REPORTS_BEFORE, _REPORTS_AFTER)
+    )
+    sections = before | _dif_by_level(calibration) | sections | after
+    return Summary(title, facts, sections, _notes(calibration, sections))
+
+
+def _facts_of_covariates(calibration: Calibration) -> dict[str, str]:
+    facts, table = {}, calibration.model.table
+    if levels := calibration.schema.design.levels:
+        facts["Reference levels"] = ", ".join(f"{name} = {own[0]}" for name, own in levels.items())
+    if table.items_with_dif or calibration.follows_search:
+        with_dif, names = table.items_with_dif, calibration.item_names
+        anchors = [name for j, name in enumerate(names) if j not in with_dif]
+        facts["Anchors"] = (
+            listed(anchors, _MOST_NAMES, str) or "no item is free of DIF in all groups"
+        )
+    return facts
+
+
+def _dif_by_level(calibration: Calibration) -> dict[str, pd.DataFrame]:
+    """With many levels, few items are anchors in all of them. Each level has its own."""
+    design, table, rows = calibration.schema.design, calibration.model.table, []
+    items: dict[tuple[str, int], set[int]] = defaultdict(set)
+    for number in np.flatnonzero(table.is_dif):
+        for node, part in design.recipes[table.column[number]]:
+            if node.op == "levels":
+                items[node.text, part].add(table.item[number])
+    for name, levels in design.levels.items():
+        counts = [len(items[name, part]) for part in range(len(levels))]
+        if len(levels) >= _MANY_LEVELS and any(counts):
+            rows += [(name, *pair) for pair in zip(levels, counts, strict=True) if pair[1]]
+    columns = ["covariate", "level", "items_with_dif"]
+    return {"Levels with DIF": pd.DataFrame(rows, columns=columns, dtype=object)} if rows else {}
 
 
 def _facts(calibration: Calibration, confidence: float) -> dict[str, str]:
@@ -130,8 +179,11 @@ def _notes(calibration: Calibration, sections: dict[str, pd.DataFrame]) -> list[
             "intervals and p-values ignore that search, and so overstate the evidence for DIF."
         )
     if (dropped := calibration.reports.get("not_estimable")) is not None:
-        effects = ", ".join(f"{item} ~ {term}" for item, term in dropped.itertuples(index=False))
-        notes.append(f"Not estimable, and left out: {effects}.")
+        effects = [f"{item} ~ {term}" for item, term in dropped.itertuples(index=False)]
+        notes.append(
+            f"Not estimable, and left out: {listed(effects, _MOST_NAMES, str)}. Where that is a "
+            "reference level, the item's effects are against the levels that have none."
+        )
     if calibration.schema.left_out:
         names = ", ".join(map(str, calibration.schema.left_out))
         notes.append(f"Items left out, as their answers do not vary: {names}.")

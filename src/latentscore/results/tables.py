@@ -16,7 +16,8 @@ from latentscore.model.population import with_common_prior
 from latentscore.model.rescaling import to_raw_columns
 from latentscore.results.calibration import Calibration
 from latentscore.results.correlations import correlation_slopes, correlations_at, plain_rows
-from latentscore.results.labels import design_at, item_index
+from latentscore.results.coverage import never_seen
+from latentscore.results.labels import covariate_values, design_at, item_index
 from latentscore.results.naming import label_rows, object_array
 
 _BELOW_ONE = np.nextafter(1.0, 0.0)
@@ -152,14 +153,26 @@ def dif_effects(calibration: Calibration) -> pd.DataFrame:
 def item_parameters(calibration: Calibration, covariates: Any = None) -> pd.DataFrame:
     model, schema = calibration.model, calibration.schema
     design = schema.design.origin if covariates is None else design_at(schema, covariates)
-    is_polytomous = any(len(item.form.shift) > 1 for item in model.items)
+    is_polytomous = any(len(coding.scale) > 2 for coding in schema.items)
     owners, curves = np.tile(range(len(model.items)), model.n_classes), model.curves
     found: dict[str, np.ndarray] = defaultdict(lambda: np.full(len(owners), np.nan))
     for c, batch in product(range(model.n_classes), curves.batches(1)):
         item, values = model.items[batch[0]], curves.values(batch, design, c)
         rows = np.add(batch, c * len(model.items))
-        for name, column in _textbook_form(item, values, model.dimensions, is_polytomous).items():
+        record, thresholds = _textbook_form(item, values, model.dimensions)
+        for name, column in record.items():
             found[name][rows] = column
+        for row, own in zip(rows, thresholds if is_polytomous else (), strict=False):
+            coding = schema.items[owners[row]]
+            for k, threshold in zip(item.form.categories, own, strict=True):
+                found[f"threshold_{coding.points[k]}"][row] = threshold
+            if len(coding.categories) < len(coding.scale):  # a threshold at an end is infinite
+                found["difficulty"][row] = np.nan
+    references = {name: levels[0] for name, levels in schema.design.levels.items()}
+    others = references if covariates is None else schema.design.typical()
+    unseen = never_seen(calibration, covariate_values(covariates), others)[owners]
+    for column in found.values():
+        column[unseen] = np.nan
     steps = [name for name in found if name.startswith("threshold_")]
     steps.sort(key=lambda step: int(step.removeprefix("threshold_")))
     columns = {"class": np.arange(len(owners)) // len(model.items)} if model.n_classes > 1 else {}
@@ -172,9 +185,9 @@ def item_parameters(calibration: Calibration, covariates: Any = None) -> pd.Data
 
 
 def _textbook_form(
-    item: Item, values: ItemValues, dimensions: tuple[str, ...], with_thresholds: bool
-) -> dict[str, Any]:
-    """Thresholds are on the item's first dimension, with the others at 0."""
+    item: Item, values: ItemValues, dimensions: tuple[str, ...]
+) -> tuple[dict[str, Any], Any]:
+    """Columns, and thresholds. These are on the item's first dimension, with the others at 0."""
     intercepts, loadings, log_variance = values
     record: dict[str, Any] = {"discrimination": loadings[:, 0]}
     if len(dimensions) > 1:
@@ -185,10 +198,8 @@ def _textbook_form(
         thresholds = item.family.thresholds(item, intercepts) / np.where(slopes, slopes, np.nan)
         widths = np.subtract(steps, (0, *steps[:-1]))
         record["difficulty"] = thresholds @ widths / steps[-1]
-        if with_thresholds:
-            record |= {f"threshold_{k}": t for k, t in zip(steps, thresholds.T, strict=True)}
     else:
-        record["intercept"] = intercepts[:, 0]
+        record["intercept"], thresholds = intercepts[:, 0], ()
     if item.family.has_residual_variance:
         record["residual_variance"] = np.exp(log_variance)
-    return record
+    return record, thresholds

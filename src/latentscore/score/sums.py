@@ -1,21 +1,26 @@
 """A table that turns sum scores into θ."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from latentscore.data import ItemCoding
+from latentscore.data.checks import check_choice
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
 from latentscore.model import Model
 from latentscore.model.population import with_common_prior
+from latentscore.model.shape import SHAPE_ROWS
 from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.results.labels import chosen_items, design_at
 from latentscore.results.sums import SumScores, require_categorical
 
 
-def sum_score_table(model: Any, covariates: Any = None, *, items: Any = None) -> pd.DataFrame:
+def sum_score_table(
+    model: Any, covariates: Any = None, *, items: Any = None, population: str = "bank"
+) -> pd.DataFrame:
     """The EAP score that goes with each sum score, for scoring by hand.
 
     Parameters
@@ -26,6 +31,10 @@ def sum_score_table(model: Any, covariates: Any = None, *, items: Any = None) ->
         level. By default, the table is for the whole population that was fitted.
     items : list, optional
         The items to add up, such as a short form or those that someone answered. By default, all.
+    population : {"bank", "sample"}, default="bank"
+        For a model that was linked with `fixed`, and without `covariates`: whose distribution the
+        scores and percentiles rest on. The bank's makes the table agree with the bank's own. It is
+        a fitted lender's mean and variance, and standard normal for a table of items.
 
     Returns
     -------
@@ -46,6 +55,9 @@ def sum_score_table(model: Any, covariates: Any = None, *, items: Any = None) ->
     calibration = calibration_of(model)
     chosen = chosen_items(items, calibration.schema)
     require_categorical(calibration, chosen, "sum_score_table", "Leave it out with items=.")
+    check_choice("population", population, ("bank", "sample"))
+    if population == "bank" and covariates is None and "bank_population" in calibration.reports:
+        calibration = _in_the_banks_population(calibration)
     core, design, weights = _population(calibration, chosen, covariates)
     with serial_blas():
         moments = SumScores(core, chosen, design, weights).moments()
@@ -59,6 +71,17 @@ def sum_score_table(model: Any, covariates: Any = None, *, items: Any = None) ->
     columns["percentile"] = 100 * (probability.cumsum() - probability / 2)
     lowest, step = _lowest_sum_and_step([calibration.schema.items[index] for index in chosen])
     return pd.DataFrame(columns, pd.Index(lowest + step * np.flatnonzero(possible), name="sum"))
+
+
+def _in_the_banks_population(calibration: Calibration) -> Calibration:
+    model, bank = calibration.model, calibration.reports["bank_population"].set_index("dimension")
+    bank = bank.reindex(list(model.dimensions))
+    mean, covariance = calibration.population.pooled()
+    unit = np.nan_to_num(np.sqrt(np.diagonal(covariance) / bank["variance"].to_numpy()), nan=1.0)
+    origin = np.nan_to_num(mean - unit * bank["mean"].to_numpy())
+    population = calibration.population.moved(origin, unit)
+    model = model.without(SHAPE_ROWS) if model.has_shape else model
+    return replace(calibration, model=with_common_prior(model, population), population=population)
 
 
 def _population(

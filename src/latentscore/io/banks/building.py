@@ -11,7 +11,12 @@ from latentscore.data.checks import is_number
 from latentscore.data.messages import listed, shown
 from latentscore.data.options import as_list, as_scale
 from latentscore.exceptions import InputError
-from latentscore.io.banks.matching import check_facts, known_values, with_bank_categories
+from latentscore.io.banks.matching import (
+    check_facts,
+    check_item_types,
+    known_values,
+    with_bank_categories,
+)
 from latentscore.io.banks.reading import Bank, Entry
 from latentscore.io.banks.values import check_values
 from latentscore.model import Kind, Model, ParameterTable, Population, Status
@@ -36,6 +41,7 @@ def calibration_from(
             "The table of parameters gives the trait a shape. Use MNLFA(distribution='flexible'), "
             "or drop its rows of the kind 'shape'."
         )
+    check_item_types(bank, spec)
     kinds = spec.reading().item_kinds
     scales = {}
     for item, intercepts in bank.intercepts().items():

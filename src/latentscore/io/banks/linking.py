@@ -3,21 +3,25 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from latentscore.data import Schema
 from latentscore.data.messages import listed
 from latentscore.exceptions import DataWarning, InputError, warn
-from latentscore.io.banks.matching import check_facts, known_values
+from latentscore.io.banks.matching import check_facts, check_item_types, known_values
 from latentscore.io.banks.reading import Bank, read_bank
 from latentscore.io.banks.values import check_order, check_sizes
 from latentscore.model import Kind, Model, Row, Status
 from latentscore.model.constraints import ParameterMap
+from latentscore.model.spec import ModelSpec
 from latentscore.results import tables
 from latentscore.results.calibration import calibration_of
 
 
-def as_bank(fixed: Any, schema: Schema) -> Bank:
+def as_bank(spec: ModelSpec, schema: Schema) -> Bank:
     """The known parameters of the items at hand. A fitted model lends all of its items."""
-    is_model = hasattr(fixed, "from_parameters")
+    is_model = hasattr(fixed := spec.fixed, "from_parameters")
     bank = read_bank(tables.item_estimates(calibration_of(fixed)) if is_model else fixed)
     present = {coding.name for coding in schema.items}
     absent = [item for item in bank.facts if item not in present and item not in schema.left_out]
@@ -27,7 +31,32 @@ def as_bank(fixed: Any, schema: Schema) -> Bank:
         )
     if absent and not is_model:
         warn(f"fixed has parameters for {listed(absent)}, which X does not hold.", DataWarning)
-    return bank.of_items([item for item in bank.facts if item in present])
+    bank = bank.of_items([item for item in bank.facts if item in present])
+    check_item_types(bank, spec)
+    return bank
+
+
+def bank_population(fixed: Any, model: Model) -> dict[str, pd.DataFrame]:
+    """A report of the lender's mean and variance, on each dimension that it gave a scale to."""
+    if fixed is None or model.has_classes:
+        return {}
+    known = {}
+    if hasattr(fixed, "from_parameters"):
+        lender = calibration_of(fixed)
+        mean, covariance = lender.population.pooled()
+        known = {
+            name: (mean[d], covariance[d, d]) for d, name in enumerate(lender.model.dimensions)
+        }
+    table, has_known_item = model.table, np.zeros(len(model.items), bool)
+    has_known_item[table.item[table.is_a(Kind.INTERCEPT) & table.has(Status.FIXED)]] = True
+    rows = [
+        (name, *known.get(name, (0.0, 1.0)))
+        for d, name in enumerate(model.dimensions)
+        if table.status_of(Row(Kind.MEAN, -1, d)) == Status.FREE
+        and model.measures()[has_known_item, d].any()
+    ]
+    report = pd.DataFrame(rows, columns=["dimension", "mean", "variance"])
+    return {"bank_population": report} if rows else {}
 
 
 def with_fixed(model: Model, schema: Schema, bank: Bank) -> tuple[Schema, Model]:

@@ -1,5 +1,6 @@
 """Matching known parameters to the rows of a model."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from latentscore.io.banks.facts import Facts
 from latentscore.io.banks.reading import Bank, Entry
 from latentscore.model import FAMILIES, SHIFT, Item, Kind, Model, Row, Status
 from latentscore.model.shape import SHAPE_LABELS, SHAPE_ROWS
+from latentscore.model.spec import ModelSpec, is_auto
 from latentscore.results.correlations import partial_correlations
 from latentscore.results.naming import Z_KINDS, describe
 
@@ -187,6 +189,22 @@ def _recoded(coding: ItemCoding, own: list[Entry], facts: Facts, is_complete: bo
             "categories, or take out rows that are there twice."
         )
     return ItemCoding.ordinal(coding.name, scale, chosen, coding.reversed, coding.missing)
+
+
+def check_item_types(bank: Bank, spec: ModelSpec) -> None:
+    """The same thresholds give other scores as a graded item's than as a partial credit item's."""
+    for item, intercepts in bank.intercepts().items():
+        stated = spec.item_type
+        stated = stated.get(item, "auto") if isinstance(stated, Mapping) else stated
+        if (
+            len(intercepts) > 1
+            and is_auto(stated)
+            and not (bank.facts[item].item_type or spec.styles)
+        ):
+            raise InputError(
+                f"The table of parameters does not say which model the thresholds of {shown(item)} "
+                "belong to. State item_type, such as 'graded' or 'gpcm'."
+            )
 
 
 def check_facts(bank: Bank, model: Model, schema: Schema) -> None:

@@ -1,5 +1,6 @@
 """Writing and reading a model file."""
 
+import errno
 import json
 import os
 import secrets
@@ -27,14 +28,28 @@ FORMAT_VERSION = 2
 _HEADER = ("format", "format_version", "written_by", "estimator", "options")
 _LINE_WIDTH = 150
 
+Make = Callable[[str, dict[str, Any], Calibration], Any]
+"""Gives the estimator of this name, options and calibration."""
 
-def write_model(name: str, calibration: Calibration, path: str | os.PathLike[str]) -> None:
+
+def write_model(
+    name: str, calibration: Calibration, path: str | os.PathLike[str], make: Make
+) -> None:
     """Replace the file in one step, so that a failure leaves what was there."""
     target = Path(path).expanduser().resolve()
+    # Replacing a file asks only its folder for permission.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
     header = (FORMAT, FORMAT_VERSION, __version__, name, calibration.options)
     document = dict(zip(_HEADER, header, strict=True)) | calibration_to_dict(calibration)
-    # A lone surrogate in a name becomes its JSON escape.
-    content = (_laid_out(document) + "\n").encode(errors="backslashreplace")
+    try:
+        # A lone surrogate in a name becomes its JSON escape.
+        content = (_laid_out(document) + "\n").encode(errors="backslashreplace")
+        _from_document(json.loads(content), make)
+    except ValueError as error:
+        raise InputError(
+            f"This model was not saved, as it could not be loaded again. {error}"
+        ) from error
     limits.check_limit("bytes to save", len(content), limits.MAX_FILE_BYTES, "Split the items.")
     draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
@@ -65,9 +80,7 @@ def _laid_out(value: Any, indent: str = "") -> str:
     return json.dumps(value, ensure_ascii=False, allow_nan=False)
 
 
-def read_model(
-    path: str | os.PathLike[str], make: Callable[[str, dict[str, Any], Calibration], Any]
-) -> Any:
+def read_model(path: str | os.PathLike[str], make: Make) -> Any:
     """What `make` gives for the file's estimator name, options and calibration."""
     document = _parsed(Path(path).expanduser())
     if not isinstance(document, dict) or document.get("format") != FORMAT:
@@ -80,15 +93,20 @@ def read_model(
             "Upgrade latentscore."
         )
     try:
-        require(exactly(int, version) >= 1, "format_version", version)
-        read_fields(document, *_HEADER, *SECTIONS)
-        document = to_format_2(document) if version == 1 else document
-        name, options = document["estimator"], document["options"]
-        calibration = calibration_from_dict(document)
-        calibration.options = exactly(dict, options)
-        return make(exactly(str, name), {k: from_plain(v) for k, v in options.items()}, calibration)
+        return _from_document(document, make)
     except InputError as error:
         raise ModelFileError(f"{path} is damaged. {error}") from error
+
+
+def _from_document(document: dict[str, Any], make: Make) -> Any:
+    version = document.get("format_version")
+    require(exactly(int, version) >= 1, "format_version", version)
+    read_fields(document, *_HEADER, *SECTIONS)
+    document = to_format_2(document) if version == 1 else document
+    calibration = calibration_from_dict(document)
+    calibration.options = exactly(dict, document["options"])
+    options = {name: from_plain(value) for name, value in calibration.options.items()}
+    return make(exactly(str, document["estimator"]), options, calibration)
 
 
 def _parsed(path: Path) -> Any:

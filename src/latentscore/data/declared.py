@@ -11,10 +11,18 @@ from latentscore.data.formula.expressions import LEARNED, NAME, Node, parse_expr
 from latentscore.data.formula.factors import Factors, Recipe
 from latentscore.data.formula.grammar import LEVEL, level_in
 from latentscore.data.formula.transforms import width
-from latentscore.data.items.coding import ItemCoding, cannot_reverse
+from latentscore.data.items.coding import ItemCoding, cannot_reverse, places
+from latentscore.data.items.keys import check_key, with_key, with_options
 from latentscore.data.limits import MAX_ITEMS, MAX_LEVELS, check_limit
 from latentscore.data.messages import listed, shown
-from latentscore.data.options import as_list, as_scale, known_names, missing_codes, rating_scale
+from latentscore.data.options import (
+    ReadOptions,
+    as_list,
+    as_scale,
+    known_names,
+    missing_codes,
+    rating_scale,
+)
 from latentscore.data.tables.cells import key_of
 from latentscore.data.tables.table import plain_name
 from latentscore.exceptions import InputError
@@ -24,34 +32,46 @@ _PART = re.compile(rf"(?:`[^`]*`|{LEVEL.pattern}|[^:])+", re.DOTALL)
 
 
 def declare_items(
-    items: Mapping[Any, Any], reverse: Any, missing_values: Any, covariates: Sequence[str]
+    items: Mapping[Any, Any], options: ReadOptions, covariates: Sequence[str]
 ) -> tuple[ItemCoding, ...]:
     if not items:
         raise InputError("An item bank needs at least one item.")
     check_limit("items", len(items), MAX_ITEMS, "Split the bank.")
     names = [plain_name(name) for name in items]
-    mirrored = set(known_names(reverse, names, "reverse", "an item"))
+    mirrored = set(known_names(options.reverse, names, "reverse", "an item"))
+    missing_values, kinds = options.missing_values, options.item_kinds
     if isinstance(missing_values, Mapping):
         known_names(list(missing_values), [*names, *covariates], "missing_values", "a column")
-    codings = []
+    drafts = []
     for name, stated, missing in zip(
         names, items.values(), missing_codes(missing_values, names), strict=True
     ):
+        kind = kinds.get(name, "ordinal") if isinstance(kinds, Mapping) else kinds
         if isinstance(stated, str):
             check_choice(f"With no list of categories, {shown(name)}", stated, ("normal", "count"))
             if name in mirrored:
                 raise cannot_reverse(name, stated)
-            codings.append(ItemCoding(name, stated, missing=missing))
-            continue
-        scale = rating_scale(stated, f"The categories of {shown(name)}")
-        if both := [label for label in scale if key_of(label) in missing]:
-            raise InputError(
-                f"{listed(both)} is a category of {shown(name)} and is also in missing_values. "
-                "Take it out of one."
-            )
-        chosen = range(len(scale))
-        codings.append(ItemCoding.ordinal(name, scale, chosen, name in mirrored, missing))
-    return tuple(codings)
+            kind = stated
+        drafts.append(ItemCoding(name, kind, name in mirrored, missing=missing))
+    keyed = with_key(drafts, options.key, options.omitted, ())
+    return tuple(map(_declared, keyed, items.values()))
+
+
+def _declared(draft: ItemCoding, stated: Any) -> ItemCoding:
+    if not draft.is_categorical:
+        return draft
+    if draft.is_scored and not len(stated):
+        return with_options(draft, (), ())
+    scale = rating_scale(stated, f"The categories of {shown(draft.name)}")
+    if both := [label for label in scale if key_of(label) in draft.missing]:
+        raise InputError(
+            f"{listed(both)} is a category of {shown(draft.name)} and is also in missing_values. "
+            "Take it out of one."
+        )
+    if not draft.has_options:
+        return draft.on_scale(scale, range(len(scale)))
+    check_key(draft, places(scale), "its categories are")
+    return with_options(draft, scale, places(scale))
 
 
 def declare_design(

@@ -14,7 +14,7 @@ from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.tables.cells import ENOUGH_VALUES, Key, Label, key_of, label_of
 from latentscore.exceptions import InputError
 
-ITEM_KINDS = ("ordinal", "normal", "count")
+ITEM_KINDS = ("ordinal", "nominal", "normal", "count")
 MISSING_COVARIATES = ("error", "impute", "drop")
 
 
@@ -32,14 +32,19 @@ class ReadOptions:
         Codes for a missing answer. Covariates are reached only through a mapping.
     reverse : name or list of names, optional
         The items to mirror.
+    key : mapping from item to its right option or options, optional
+    omitted : {"missing", "wrong"}
+        What a missing answer before a person's last one counts as.
     missing_covariates : {"error", "impute", "drop"}
         What to do with a person who has answers and lacks a covariate.
-    item_kinds : {"ordinal", "normal", "count"} or mapping from item to one of them
+    item_kinds : {"ordinal", "nominal", "normal", "count"} or mapping from item to one of them
         Items that a mapping does not list are ordinal.
     formulas : tuple of str
         Every formula of the model.
     shared_scale : bool
         Whether items with no stated scale all have the range of the whole data.
+    shared_parameters : bool
+        Whether items lend each other their parameters, so that one answer is enough for an item.
     weight_type : {"sampling", "frequency"}
         Whether a row is one person's evidence, or that of as many as its weight.
 
@@ -53,10 +58,13 @@ class ReadOptions:
     categories: Any = None
     missing_values: Any = None
     reverse: Any = None
+    key: Any = None
+    omitted: str = "missing"
     missing_covariates: str = "error"
     item_kinds: str | Mapping[Any, str] = "ordinal"
     formulas: tuple[str, ...] = ()
     shared_scale: bool = False
+    shared_parameters: bool = False
     weight_type: str = "sampling"
 
     def __post_init__(self) -> None:

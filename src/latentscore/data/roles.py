@@ -8,6 +8,7 @@ from latentscore.data.formula.covariates import Usage
 from latentscore.data.formula.expressions import Node
 from latentscore.data.formula.grammar import parse_formula
 from latentscore.data.items.coding import ItemCoding, cannot_reverse
+from latentscore.data.items.keys import with_key
 from latentscore.data.limits import MAX_ITEMS, check_limit
 from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.options import ReadOptions, known_names, missing_codes
@@ -181,4 +182,4 @@ def _drafts(names: list[Any], header: Header, options: ReadOptions) -> tuple[Ite
         if kind == "count" and name in reverse:
             raise cannot_reverse(name, kind)
         drafts.append(ItemCoding(name, kind, name in reverse, missing=missing))
-    return tuple(drafts)
+    return with_key(drafts, options.key, options.omitted, header.X)

@@ -13,7 +13,9 @@ from latentscore.data.formula.design import Design
 from latentscore.data.items.absent import check_absent_items
 from latentscore.data.items.answers import Codebook
 from latentscore.data.items.coding import NO_ANSWER, ItemCoding
+from latentscore.data.items.keys import as_options
 from latentscore.data.messages import listed
+from latentscore.data.options import ReadOptions
 from latentscore.data.partition import Partition, Sample
 from latentscore.data.storage import fields_from_dict, fields_to_dict
 from latentscore.data.tables.layout import explaining_layout, layout_fault
@@ -58,16 +60,18 @@ class Schema:
         reverse: Any = None,
         missing_values: Any = None,
         missing_covariates: str = "error",
+        **reading: Any,
     ) -> "Schema":
         """A schema for an item bank, with no data.
 
         Parameters
         ----------
         items : mapping from name to a list of categories, "normal" or "count"
+            A keyed item's categories are its options, and may be empty.
         terms : sequence of str
             Design columns, such as "age", "site[B]" or "age:site[B]". They are not standardised.
         levels : mapping from covariate to its levels, the reference first
-        reverse, missing_values, missing_covariates
+        reverse, missing_values, missing_covariates, **reading
             As in `ReadOptions`.
         """
         design = declare_design(terms, levels or {}, missing_values)
@@ -77,7 +81,8 @@ class Schema:
                 "parameters does not hold. Fill the gaps first, or choose 'drop'."
             )
         design = replace(design, missing_covariates=missing_covariates)
-        return cls(declare_items(items, reverse, missing_values, design.covariates), (), design)
+        options = ReadOptions(reverse=reverse, missing_values=missing_values, **reading)
+        return cls(declare_items(items, options, design.covariates), (), design)
 
     @cached_property
     def codebook(self) -> Codebook:
@@ -110,9 +115,12 @@ class Schema:
     def decode(self, codes: np.ndarray, values: np.ndarray | None = None) -> pd.DataFrame:
         """Turn a sample's `codes` and `values` back into the user's own codes."""
         measured = iter(() if values is None else values.T)
-        columns = []
+        columns, rng = [], np.random.default_rng(np.count_nonzero(codes))
         for item, column in zip(self.items, codes.T, strict=True):
-            if item.kind == "ordinal":
+            if item.is_scored:
+                columns.append(as_options(item, column, self.items, rng))
+                continue
+            if item.is_categorical:
                 columns.append(item.decode(column))
                 continue
             answers, absent = item.mirrored(next(measured)), column == NO_ANSWER

@@ -189,6 +189,7 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         if bank.has_shape() and hasattr(cls, "distribution"):
             implied["distribution"] = "flexible"
         estimator = cls(**(implied | options))
+        estimator._spec().refuse_known_parameters()  # type: ignore[attr-defined]
         estimator.calibration_ = banks.calibration_from(
             estimator._spec(), bank, levels, prior_mean, prior_variance
         )

@@ -13,12 +13,13 @@ from latentscore.data.checks import (
 from latentscore.data.messages import shown
 from latentscore.exceptions import InputError
 from latentscore.fit.job import Controls
+from latentscore.model.exam_spec import ExamSpec
 from latentscore.model.spec import ModelSpec
 
 options = dataclass(kw_only=True, repr=False, eq=False)
 """Makes a class's annotated attributes the keyword-only options that scikit-learn expects."""
 
-_SPEC_FIELDS = {field.name for field in fields(ModelSpec)}
+_SPEC_FIELDS = {field.name for field in fields(ExamSpec)}
 _SHARED_DOCS = """items : list of column names, optional
         The columns of `X` that are items. By default, all that no formula names.
     categories : list, or mapping from item to list, optional
@@ -27,6 +28,13 @@ _SHARED_DOCS = """items : list of column names, optional
         Codes that mean "no answer".
     reverse : list of items, optional
         Items that are worded against the trait.
+    key : mapping from item to its right option, optional
+        These items hold the options that people chose, as letters or numbers, and are scored
+        right or wrong; nominal items keep their options. A list gives several right options. Any
+        other value is wrong, unless it is blank or in `missing_values`.
+    omitted : {"missing", "wrong"}, default="missing"
+        With "wrong", a missing answer gets the lowest score if the person answered a later item.
+        Those after the last answer were not reached, and stay missing.
     missing_covariates : {"error", "impute", "drop"}, default="error"
         For a person who lacks a covariate: refuse, use its mean, or leave the person out.
     weight_type : {"sampling", "frequency"}, default="sampling"
@@ -70,6 +78,8 @@ class Options:
     categories: Any = None
     missing_values: Any = None
     reverse: Any = None
+    key: Any = None
+    omitted: str = "missing"
     missing_covariates: str = "error"
     weight_type: str = "sampling"
     fixed: Any = None
@@ -90,7 +100,7 @@ class Options:
     def _spec_with(self, **preset: Any) -> ModelSpec:
         """The options that are fields of a specification, and those that the estimator sets."""
         own = {name: value for name, value in vars(self).items() if name in _SPEC_FIELDS}
-        return ModelSpec(**own | preset)
+        return ExamSpec(**own | preset)
 
     def _controls(self) -> Controls:
         check_choice("weight_type", self.weight_type, ("sampling", "frequency"))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
 
-from latentscore.data import ItemCoding, Schema
+from latentscore.data import Schema
 from latentscore.data.messages import listed, shown
 from latentscore.exceptions import InputError
 from latentscore.model.families import Item
@@ -33,9 +33,7 @@ def with_shared_categories(spec: ModelSpec, schema: Schema) -> Schema:
             raise _unlike(group, schema, "one rating scale and type, and be reversed alike")
         chosen = [scale.index(label) for label in used]
         for index, coding in zip(group, own if scale else (), strict=False):
-            codings[index] = ItemCoding.ordinal(
-                coding.name, scale, chosen, coding.reversed, coding.missing
-            )
+            codings[index] = coding.on_scale(scale, chosen)
     return replace(schema, items=tuple(codings))
 
 

@@ -23,6 +23,8 @@ def with_key(
 ) -> tuple[ItemCoding, ...]:
     """Record each item's right options. The key may cover `columns` that are no items."""
     check_choice("omitted", omitted, OMITTED)
+    if key is None and omitted == "missing" and not any(x.kind == "nominal" for x in drafts):
+        return tuple(drafts)
     right = _by_item(key, [draft.name for draft in drafts], columns)
     items = []
     for draft in drafts:
@@ -94,6 +96,19 @@ def check_key(item: ItemCoding, options: Collection[Any], what: str) -> None:
             f"{listed(sorted(options, key=sort_key))}. Write the key in the codes of X. If the "
             "answers are scored already, leave the key out."
         )
+
+
+def as_options(
+    item: ItemCoding, codes: np.ndarray, items: Sequence[ItemCoding], rng: np.random.Generator
+) -> Any:
+    """A scored item's answers as options. The model tells no wrong one from another."""
+    offered = item.options or tuple(dict.fromkeys(x for other in items for x in other.right))
+    unusable = {*places(item.right), *item.missing}
+    if not (wrong := [label for label in offered if key_of(label) not in unusable]):
+        raise InputError(f"List the options of {shown(item.name)} in categories=[...].")
+    options = (item.right[0], *wrong)
+    drawn = np.where(codes == 0, rng.integers(1, len(options), len(codes)), np.minimum(codes, 0))
+    return ItemCoding(item.name, "nominal").on_scale(options, range(len(options))).decode(drawn)
 
 
 def refuse_scored_answers(items: Sequence[ItemCoding], raw: Collection[Any]) -> None:

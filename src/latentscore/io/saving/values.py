@@ -27,6 +27,8 @@ def options_to_plain(options: Mapping[str, Any]) -> dict[str, Any]:
         options["fixed"] = tables.item_estimates(calibration_of(fixed))
     elif fixed is not None:
         options["fixed"] = as_frame(fixed, "fixed")[0]
+    if isinstance(options["key"], pd.Series):
+        options["key"] = options["key"].to_dict()
     if isinstance(options["random_state"], np.random.Generator | np.random.RandomState):
         options["random_state"] = None
     return {name: to_plain(value, name) for name, value in options.items()}

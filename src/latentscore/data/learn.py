@@ -96,7 +96,7 @@ def _read(table: Table, options: ReadOptions, descriptive: bool) -> tuple[Schema
         roles = assign_roles(header, options)
         partition = _opener(roles, options)(table)
         schema, book = _learn(lambda task: [task(partition)], header, roles, options, descriptive)
-        return schema, partition.sample(book, schema.design)
+        return schema, partition.sample(book, schema.design, schema.group)
 
 
 def _opener(roles: Roles, options: ReadOptions) -> Callable[[Table], Partition]:
@@ -131,7 +131,7 @@ def _learn(
     design = Design(missing_covariates=options.missing_covariates)
     if roles.usages:
         design = learn_design(ask, book, roles, design)
-    return Schema(items, left_out, design, header.X, header.covariates), book
+    return Schema(items, left_out, design, header.X, header.covariates, options.group), book
 
 
 def _tally(partition: Partition) -> tuple[int, list[ItemTally]]:

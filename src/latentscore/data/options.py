@@ -39,6 +39,8 @@ class ReadOptions:
         What to do with a person who has answers and lacks a covariate.
     item_kinds : {"ordinal", "nominal", "normal", "count"} or mapping from item to one of them
         Items that a mapping does not list are ordinal.
+    group : str, optional
+        The column that puts rows into groups, which is neither an item nor a covariate.
     formulas : tuple of str
         Every formula of the model.
     shared_scale : bool
@@ -62,6 +64,7 @@ class ReadOptions:
     omitted: str = "missing"
     missing_covariates: str = "error"
     item_kinds: str | Mapping[Any, str] = "ordinal"
+    group: str | None = None
     formulas: tuple[str, ...] = ()
     shared_scale: bool = False
     shared_parameters: bool = False

@@ -10,6 +10,7 @@ import pandas as pd
 
 from latentscore.data.formula.covariates import Sources
 from latentscore.data.formula.design import Design
+from latentscore.data.groups import Groups
 from latentscore.data.items.answers import Answers, Codebook, Coded
 from latentscore.data.items.coding import NO_ANSWER, ItemCoding
 from latentscore.data.tables.cells import Key
@@ -33,6 +34,7 @@ class Sample:
     valid : ndarray of bool, shape (n,)
         False for a row with no answers, one dropped for a missing covariate, and one of weight 0
         that the model cannot read. Such rows hold -1 in `codes` and 0 in `values` and `design`.
+    groups : Groups or None
     """
 
     index: pd.Index
@@ -42,6 +44,7 @@ class Sample:
     weights: np.ndarray | None
     clusters: np.ndarray | None
     valid: np.ndarray
+    groups: Groups | None = None
 
 
 class Partition:
@@ -87,7 +90,7 @@ class Partition:
             self._raw = design.raw(self.sources, self.fitted(book))
         return self._raw
 
-    def sample(self, book: Codebook, design: Design) -> Sample:
+    def sample(self, book: Codebook, design: Design, group: str | None = None) -> Sample:
         codes, values, valid = self.coded(book)
         if design.sources:
             raw = self.raw(book, design)
@@ -106,6 +109,7 @@ class Partition:
             None if table.weights is None else table.weights.copy(),
             None if table.clusters is None else table.clusters.copy(),
             valid,
+            None if group is None else Groups.of(table, group, {item.name for item in self.items}),
         )
 
 

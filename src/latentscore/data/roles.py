@@ -68,6 +68,9 @@ def assign_roles(header: Header, options: ReadOptions) -> Roles:
                 candidates = [*beside, *map(str, header.X)]
                 raise unknown_name(name, candidates, "A formula", "a column of covariates or X")
 
+    if options.group is not None:
+        header = _with_group(header, options.group, mentioned)
+
     row_numbers = []
     if options.items is None:
         taken = set(header.reserved)
@@ -126,6 +129,17 @@ def assign_roles(header: Header, options: ReadOptions) -> Roles:
         for name, codes in zip(list(usages), missing_codes(by_text, list(usages)), strict=True):
             usages[name] = usages[name]._replace(missing=codes)
     return Roles(_drafts(names, header, options), usages, tuple(dot), tuple(formulas))
+
+
+def _with_group(header: Header, group: str, mentioned: Mapping[str, None]) -> Header:
+    names = {str(name): name for name in (*header.X, *header.covariates)}
+    if group not in names:
+        raise unknown_name(group, names, "random", "a column of covariates or X")
+    if group in mentioned:
+        raise InputError(
+            f"{shown(group)} makes the groups of random, so it cannot be in a formula too."
+        )
+    return header._replace(reserved=(*header.reserved, names[group], group))
 
 
 def _same(node: Node) -> Node:

@@ -35,6 +35,8 @@ class Schema:
     design : Design
     x_columns, covariate_columns : tuple
         All the columns that were fitted, which give names to an array of the same width.
+    group : str or None
+        The column that puts rows into groups.
 
     Examples
     --------
@@ -49,6 +51,7 @@ class Schema:
     design: Design
     x_columns: tuple[Any, ...] = ()
     covariate_columns: tuple[Any, ...] = ()
+    group: str | None = None
 
     @classmethod
     def declare(
@@ -101,7 +104,7 @@ class Schema:
         if table.unnamed_X:
             names = [item.name for item in self.items]
             table = replace(table, X=_named(table.X, "X", self.x_columns, names))
-        if table.unnamed_covariates and table.covariates is not None and design.sources:
+        if table.unnamed_covariates and table.covariates is not None and (design.sources or self.group):
             named = _named(
                 table.covariates, "covariates", self.covariate_columns, design.covariates
             )
@@ -110,7 +113,7 @@ class Schema:
         check_absent_items(table.X, self.items, known.union(table.reserved))
         missing = {name: source.missing for name, source in design.sources.items()}
         partition = Partition(table, self.items, missing, design.missing_covariates)
-        return partition.sample(self.codebook, design)
+        return partition.sample(self.codebook, design, self.group)
 
     def decode(self, codes: np.ndarray, values: np.ndarray | None = None) -> pd.DataFrame:
         """Turn a sample's `codes` and `values` back into the user's own codes."""
@@ -134,7 +137,7 @@ class Schema:
         """The schema in plain JSON types."""
         return fields_to_dict(
             self.items, self.left_out, self.design, self.x_columns, self.covariate_columns
-        )
+        ) | ({} if self.group is None else {"group": self.group})
 
     @classmethod
     def from_dict(cls, saved: Any) -> "Schema":

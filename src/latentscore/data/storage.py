@@ -97,10 +97,11 @@ def _part_to_dict(node: Node, part: int) -> dict[str, Any]:
     return {"kind": kind, "text": node.text, "index": part}
 
 
-def fields_from_dict(saved: Any) -> tuple[tuple[ItemCoding, ...], Names, Design, Names, Names]:
+def fields_from_dict(saved: Any) -> tuple[tuple[ItemCoding, ...], Names, Design, Names, Names, str | None]:
     try:
-        items, left_out, x_columns, others, design = read_fields(
-            saved, "items", "left_out", "x_columns", "covariate_columns", "design"
+        saved = {"group": None} | saved if isinstance(saved, dict) else saved
+        items, left_out, x_columns, others, design, group = read_fields(
+            saved, "items", "left_out", "x_columns", "covariate_columns", "design", "group"
         )
         codings = read_each(items, _item, MAX_ITEMS)
         require(len({item.name for item in codings}) == len(codings) > 0, "list of items", items)
@@ -110,6 +111,7 @@ def fields_from_dict(saved: Any) -> tuple[tuple[ItemCoding, ...], Names, Design,
             _design(design),
             read_each(x_columns, read_name, _MAX_NAMES),
             read_each(others, read_name, _MAX_NAMES),
+            None if group is None else read_text(group),
         )
     except InputError as error:
         raise ModelFileError(f"The saved description of the data is damaged. {error}") from error

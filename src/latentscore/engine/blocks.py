@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from latentscore.data import Sample
+from latentscore.data.groups import Groups
 from latentscore.engine.kernels.arrays import N_LEVELS, Rows
 from latentscore.engine.kernels.tally import tally
 from latentscore.engine.plan import Plan
@@ -15,6 +16,7 @@ from latentscore.model import Item, Kind, Model, Status
 
 _KEY_GRAIN = 1024  # weights that are whole multiples of 1/1024 add up exactly
 _FEWEST_IN_A_BOOKLET = 100  # rows, to be worth interpolating
+_GROUPED_ROWS = 2048  # for a block, whose rows each keep a whole grid
 _MOST_ITEMS_WITH_REPEATS = 10  # with more free items, few people give the same answers
 
 
@@ -31,6 +33,7 @@ class AnswerKeys(NamedTuple):
     mean_top_code: float
     rows_per_block: int
     n_dimensions: int
+    is_grouped: bool  # a block must then hold all rows of its groups
 
     @classmethod
     def of(cls, model: Model, plan: Plan | None = None) -> "AnswerKeys":
@@ -64,8 +67,9 @@ class AnswerKeys(NamedTuple):
             all_seeds,
             worth_merging,
             len(keys) / n_items - 2,
-            rows_per_block,
+            min(rows_per_block, _GROUPED_ROWS) if model.n_random_effects else rows_per_block,
             len(model.dimensions),
+            bool(model.n_random_effects),
         )
 
 
@@ -95,6 +99,31 @@ def scramble(numbers: np.ndarray) -> np.ndarray:
     return mixed ^ (mixed >> np.uint64(31))
 
 
+class Grouping(NamedTuple):
+    """Which of a block's rows belong together."""
+
+    labels: np.ndarray  # (groups,)
+    of_row: np.ndarray
+    order: np.ndarray  # the rows, group by group
+    starts: np.ndarray  # (groups + 1,), in `order`
+
+    @classmethod
+    def of(cls, labels: np.ndarray) -> "Grouping":
+        distinct, of_row, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        return cls(distinct, of_row, np.argsort(of_row, kind="stable"), np.append(0, sizes.cumsum()))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    @property
+    def first_rows(self) -> np.ndarray:
+        return self.order[self.starts[:-1]]
+
+    def sums(self, by_row: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(by_row.take(self.order, axis=0), self.starts[:-1])
+
+
 @dataclass(frozen=True, eq=False)
 class Block:
     """Some rows of a sample, ready for the kernels."""
@@ -104,6 +133,12 @@ class Block:
     clusters: np.ndarray | None
     answer_counts: np.ndarray
     answer_keys: AnswerKeys
+    groups: np.ndarray | None = None  # each row's label, if the model has random effects
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        assert self.groups is not None
+        return Grouping.of(self.groups)
 
     @property
     def n_cells(self) -> int:
@@ -137,8 +172,10 @@ class Block:
             cell_level=rows.cell_level[cell],
             booklet_end=np.zeros(len(cell), np.int64),
         )
-        clusters = None if self.clusters is None else self.clusters[keep]
-        return replace(self, rows=rows, positions=self.positions[keep], clusters=clusters)
+        clusters, groups = (None if by is None else by[keep] for by in (self.clusters, self.groups))
+        return replace(
+            self, rows=rows, positions=self.positions[keep], clusters=clusters, groups=groups
+        )
 
     def halves(self) -> list["Block"]:
         """The block cut between two cells, so that nothing is computed twice."""
@@ -164,12 +201,17 @@ class Block:
         return parts
 
 
-def cut(keep: np.ndarray, answer_keys: AnswerKeys) -> list[np.ndarray]:
+def cut(keep: np.ndarray, answer_keys: AnswerKeys, groups: Groups | None = None) -> list[np.ndarray]:
     """The positions of the kept rows, in an even number of equal blocks (or one)."""
     positions = np.flatnonzero(keep)
     n_blocks = -(-len(positions) // answer_keys.rows_per_block)
     n_blocks += n_blocks % 2 if n_blocks > 1 else 0
     edges = np.linspace(0, len(positions), n_blocks + 1).astype(int).tolist()
+    if answer_keys.is_grouped and n_blocks:
+        assert groups is not None
+        _, _, order, starts = Grouping.of(groups.numbers[positions])
+        edges = np.unique(starts[np.searchsorted(starts, edges)]).tolist()
+        return [np.sort(positions[order[start:end]]) for start, end in pairwise(edges)]
     return [positions[start:end] for start, end in pairwise(edges)]
 
 
@@ -234,4 +276,5 @@ def make_block(sample: Sample, positions: np.ndarray, answer_keys: AnswerKeys) -
         patterns=design[new_pattern],
     )
     clusters = None if sample.clusters is None else sample.clusters[positions]
-    return Block(rows, positions, clusters, counts, answer_keys)
+    groups = sample.groups.numbers[positions] if sample.groups and answer_keys.is_grouped else None
+    return Block(rows, positions, clusters, counts, answer_keys, groups)

@@ -7,24 +7,20 @@ import numpy as np
 
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
-from latentscore.engine.kernels.arrays import POSTERIOR, Nodes, Output
-from latentscore.engine.kernels.sweep import Job, sweep
+from latentscore.engine.groups import GroupPosteriors
+from latentscore.engine.kernels.arrays import POSTERIOR, Output
+from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
-from latentscore.engine.rules import Grid, Rule
+from latentscore.engine.rules import Grid, Nested, Rule
 from latentscore.engine.workspace import (
     NO_KNOTS,
     NO_LOUIS_WORK,
+    job_for,
     knot_work,
     sweep_output,
     sweep_work,
 )
 from latentscore.model import Model
-
-
-def job_for(block: Block, model: Model, layout: Layout, nodes: Nodes, task: int) -> Job:
-    # With nodes of their own, people share no tables.
-    routes = layout.routes._replace(n_pooled=0, n_static=0) if nodes.per_cell else layout.routes
-    return Job(task, 0, block.n_cells, model.values, block.rows, nodes, layout.structure, routes)
 
 
 def integrate(
@@ -36,6 +32,10 @@ def integrate(
     wanted: Literal["sums", "moments", "densities"] = "moments",
 ) -> Output:
     """What the kernel finds for a block; each choice of what is `wanted` adds to the last."""
+    if isinstance(rule, Nested):
+        groups = GroupPosteriors(block, model, layout, rule)
+        out = groups.output(task)
+        return out._replace(densities=groups.densities()[:, None]) if wanted == "densities" else out
     nodes, n_rows = rule.nodes(block, model, layout), len(block.positions)
     out = sweep_output(layout, n_rows, block.n_cells)
     if wanted == "densities":

@@ -9,13 +9,13 @@ import numpy as np
 from latentscore.compiled.simd import LANES
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.blocks import Block
-from latentscore.engine.estep import job_for
 from latentscore.engine.kernels.arrays import INFORMATION, POSTERIOR, Output
 from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Rule
 from latentscore.engine.workspace import (
     NO_KNOTS,
+    job_for,
     louis_work,
     polynomial_recipe,
     sweep_output,

@@ -64,6 +64,8 @@ class Layout:
         tracked_of_row = self.parameters.tracked_of_row.tolist()
         for number, (kind, index, position, column, latent_class) in enumerate(model.table.rows):
             tracked = tracked_of_row[number]
+            if index < 0 and model.n_random_effects:
+                continue  # engine/groups.py has the prior
             if index < 0:
                 slot = first_slot[Kind(kind)] + position
                 latent.append((latent_class, slot, column, number, tracked))

@@ -19,9 +19,10 @@ class Plan(NamedTuple):
         densities = {item.family.density for item in items}
         is_categorical = densities == {Density.CATEGORICAL}
         return cls(
-            merges=is_categorical,
+            merges=is_categorical and not model.n_random_effects,
             pools=True,
             interpolates=size == 1 == model.n_classes
+            and not model.n_random_effects
             and all(len(i.form.parts) == 1 for i in items),
             shares_grid=is_categorical and size <= 2,
             is_normal=densities == {Density.NORMAL} and not model.has_shape,

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -20,6 +20,8 @@ from latentscore.model import Kind, Model, Row
 MOST_GRID_NODES = 8000
 # Gauss-Hermite points on each axis, by level; with more dimensions, quasi-random points in all.
 _HERMITE_POINTS = {1: (8, 16, 32, 64, 128), 2: (4, 8, 12, 16, 32), 3: (4, 6, 8, 10, 16)}
+_EFFECT_POINTS = {1: (8, 16, 24, 40, 64, 128), 2: (4, 8, 12, 16, 24, 32), 3: (4, 6, 8, 10, 14, 18)}
+_MOST_NESTED_NODES = 1500
 _RANDOM_POINTS = (64, 256, 1024, 4096, 16384)
 _BITS = 14
 _TOP_LEVEL = 4
@@ -154,6 +156,59 @@ class Adaptive:
         return replace(self, level=self.level + 1) if self.level < _TOP_LEVEL else None
 
 
+@dataclass(frozen=True, eq=False)
+class Nested(Grid):
+    """For rows in groups: a grid for θ, and nodes centred on each group's random effects."""
+
+    n_effects: int = 1
+    level: int = 1
+    is_exact: bool = False  # the effects' posterior is normal
+
+    @classmethod
+    def first(cls, model: Model, layout: Layout, level: int) -> "Nested":
+        """A first guess, on a scale where θ has about unit variance."""
+        grid, is_exact = _first_grid(model), layout.plan.is_normal
+        return cls(*astuple(grid), model.n_random_effects, max(level, is_exact), is_exact)
+
+    @property
+    def is_rough(self) -> bool:  # type: ignore[override]
+        return self.level == 0
+
+    @property
+    def step(self) -> float:
+        return float(self.spacing[0, 0])
+
+    @property
+    def points(self) -> tuple[np.ndarray, np.ndarray]:
+        per_axis = 3 if self.is_exact else _EFFECT_POINTS[self.n_effects][self.level]
+        return _hermite(self.n_effects, per_axis)
+
+    def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
+        nodes = self._nodes._replace(band=self.size // LANES, n_bands=1)
+        if layout.plan.shares_grid:
+            return nodes
+        # The tables of a numeric item depend on the answer, so rows cannot share them.
+        centres, roots = (part.repeat(block.n_cells, 0) for part in (nodes.centres, nodes.roots))
+        return nodes._replace(centres=centres, roots=roots, per_cell=True)
+
+    def adapted(self, extent: np.ndarray, model: Model, layout: Layout) -> tuple["Nested", bool]:
+        finest = (_MOST_NESTED_NODES * self.fineness / (extent[0] + extent[1] + 1e-9)) ** 2
+        extent = np.array([extent[0], extent[1], np.minimum(extent[2], finest)])
+        grid, near_enough = super().adapted(extent, model, layout)
+        if grid is self or not isinstance(grid, Grid):
+            return self, True
+        return self._on(grid), near_enough
+
+    def finer(self) -> "Nested | None":
+        if self.is_rough:
+            return replace(self, level=1)
+        grid = super().finer() if self.level + 1 < len(_EFFECT_POINTS[self.n_effects]) else None
+        return replace(self._on(grid), level=self.level + 1) if isinstance(grid, Grid) else None
+
+    def _on(self, grid: Grid) -> "Nested":
+        return Nested(*astuple(grid), self.n_effects, self.level, self.is_exact)
+
+
 Rule = Grid | Adaptive
 
 
@@ -170,16 +225,23 @@ def sharpest(model: Model, layout: Layout) -> np.ndarray:
 
 def first_rule(model: Model, layout: Layout, totals: Totals, n: float) -> Rule:
     """The rule to start a fit with."""
+    if model.n_random_effects:
+        return Nested.first(model, layout, level=int(model.n_random_effects == 1))
     size = len(model.dimensions)
     own_tables = totals.n_patterns(model.table.column[model.table.is_dif]) > max(n / 50, 1)
     if not layout.plan.shares_grid or (size == 2 and own_tables):
         return Adaptive.of(layout, 0 if size > 1 else 1)
+    grid = _first_grid(model)
+    return grid if grid.size <= MOST_GRID_NODES else Adaptive(size, 0)
+
+
+def _first_grid(model: Model) -> Grid:
+    size = len(model.dimensions)
     information = np.ones(size)
     for item, count in Counter(model.items).items():
         information[list(item.dimensions)] += 0.3 * count * np.abs(item.form.scoring).max(axis=0)
     high = np.full((model.n_classes, size), 6.8)
-    grid = Grid.covering(-high, high, 1 / np.sqrt(information))
-    return grid if grid.size <= MOST_GRID_NODES else Adaptive(size, 0)
+    return Grid.covering(-high, high, 1 / np.sqrt(information))
 
 
 def _in_vectors(points: np.ndarray, log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""Zeroed arrays for the kernels."""
+"""The arguments of the kernels, and zeroed arrays for them."""
 
 import math
 import threading
@@ -9,21 +9,31 @@ from typing import Any
 import numpy as np
 
 from latentscore.compiled.simd import LANES
+from latentscore.engine.blocks import Block
 from latentscore.engine.kernels.arrays import (
     N_LEVELS,
     CellWork,
     ItemWork,
     KnotWork,
     LouisWork,
+    Nodes,
     Output,
     PriorWork,
     ShapeWork,
 )
+from latentscore.engine.kernels.sweep import Job
 from latentscore.engine.layout import Layout
+from latentscore.model import Model
 
 _KEPT_BYTES, _KEPT_SHAPES = 2**21, 4
 _NO_DENSITIES, _NO_NODES = np.zeros((0,) * 4), np.zeros((0,) * 5)
 _this_thread = threading.local()
+
+
+def job_for(block: Block, model: Model, layout: Layout, nodes: Nodes, task: int) -> Job:
+    # With nodes of their own, people share no tables.
+    routes = layout.routes._replace(n_pooled=0, n_static=0) if nodes.per_cell else layout.routes
+    return Job(task, 0, block.n_cells, model.values, block.rows, nodes, layout.structure, routes)
 
 
 def aligned_zeros(*shapes: tuple[int, ...]) -> list[np.ndarray]:

@@ -40,6 +40,9 @@ class MNLFA(Estimator):
         Formulas for each factor's mean and log variance.
     correlation : str, optional
         A formula for the factors' correlations, as Fisher's z.
+    random : str, optional
+        Random effects on the mean of one factor, for rows in groups: ``"1 | school"``, or
+        ``"1 + time | id"`` for a row per occasion. `variance` is then about the residual.
     dif : "auto", None, str or mapping from item to str, default="auto"
         Search for DIF; have none; give every item but the anchors one formula; or fix the pattern.
     loading_dif : "same", None or mapping from item to str, default="same"
@@ -76,6 +79,7 @@ class MNLFA(Estimator):
     mean: str | None = "."
     variance: str | None = "."
     correlation: str | None = None
+    random: str | None = None
     distribution: str = "normal"
     dif: Any = "auto"
     loading_dif: Any = "same"

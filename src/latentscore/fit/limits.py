@@ -16,6 +16,7 @@ _RANGES = {
     Kind.MEAN: (np.inf, 20.0),
     Kind.LOG_VARIANCE: (6.0, 5.0),
     Kind.CORRELATION: (3.0, 4.0),
+    Kind.RANDOM: (10.0, 20.0),
 }
 _RANGE_OF_KIND = np.array([_RANGES.get(kind, (np.inf, np.inf)) for kind in Kind])
 _RANGE_STIFFNESS = 20.0

@@ -198,7 +198,7 @@ class Ascent:
             rise, slope = trial.objective - point.objective, 2 * gain * length
             # Near the top the integration error hides the rise, and the gradients are trusted.
             noise = problem.runner.n * (
-                _GRID_NOISE if isinstance(trial.rule, Grid) else _CENTRED_NOISE
+                _GRID_NOISE if type(trial.rule) is Grid else _CENTRED_NOISE
             )
             trapezoid = slope + length * (trial.gradient @ direction)
             if rise > _SUFFICIENT_RISE * slope or (

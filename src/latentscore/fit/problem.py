@@ -39,12 +39,13 @@ class Problem:
             self.penalty = self.penalty.plus(limits)
 
         self.first_rule = first_rule(model, self.layout, runner.totals, runner.n)
-        table, is_grid, few = model.table, isinstance(self.first_rule, Grid), max(runner.n / 4, 1)
+        table, is_grid, few = model.table, type(self.first_rule) is Grid, max(runner.n / 4, 1)
         # When people share tables, a pass is cheap and its curvature nearly free.
         self.is_cheap = is_grid and runner.totals.n_patterns(table.column) <= few
         # When each has their own, all people's scores cost no more than a few passes.
         shares_items = is_grid and runner.totals.n_patterns(table.column[table.is_dif]) <= few
         most = min(_MOST_PARAMETERS_FOR_SCORES, runner.n / PEOPLE_FOR_A_PARAMETER)
+        most *= not model.n_random_effects  # the groups may be few
         self.scores_pay = len(parameters) <= most and len(model.dimensions) < 3 and not shares_items
 
     def rule_like(self, other: Rule | None) -> Rule:

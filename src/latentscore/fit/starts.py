@@ -4,6 +4,7 @@ import numpy as np
 
 from latentscore.engine.backends.runner import Runner
 from latentscore.model import Kind, Model, Status
+from latentscore.model.random_effects import with_random_starts
 
 
 def with_starting_values(model: Model, runner: Runner) -> Model:
@@ -25,4 +26,5 @@ def with_starting_values(model: Model, runner: Runner) -> Model:
             )
         else:
             values[number] = np.log(usual[index] ** 2)
-    return model.with_values(values)
+    model = model.with_values(values)
+    return with_random_starts(model) if model.n_random_effects else model

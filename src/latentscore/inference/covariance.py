@@ -77,7 +77,7 @@ def curvature_at(
     factor = runner.weight_factor
     spread = None
     if robust:
-        n = len(sums.clusters) or runner.totals.n_rows
+        n = len(sums.clusters) or runner.n_independent
         if n < 2:
             raise InputError("cluster has only one value, so it says nothing about sampling error.")
         scores = sums.cluster_scores

@@ -18,6 +18,7 @@ from latentscore.model.items import (
 )
 from latentscore.model.model import Model
 from latentscore.model.parameters import SHIFT, Kind, ParameterTable, Row, Status, Statuses, same_as
+from latentscore.model.random_effects import random_rows, slope_columns
 from latentscore.model.shape import SHAPE_ROWS
 from latentscore.model.spec import ModelSpec, is_auto
 from latentscore.model.styles import check_style_only_items, style_weights
@@ -33,6 +34,9 @@ def build(spec: ModelSpec, schema: Schema) -> Model:
     rows |= _impact_rows(Kind.LOG_VARIANCE, size, columns(spec.formula("variance")))
     rows |= _impact_rows(Kind.CORRELATION, size * (size - 1) // 2, columns(spec.correlation))
     rows |= dict.fromkeys(SHAPE_ROWS * (spec.distribution == "flexible"), Status.FREE)
+    if spec.random_formula:
+        slopes = slope_columns(spec.random_formula.slopes, schema.design)
+        rows |= dict.fromkeys(random_rows(slopes), Status.FREE)
     if spec.n_classes:
         rows |= _class_rows(spec, items, columns(spec.membership))
     if spec.equal:

@@ -73,6 +73,10 @@ class Model:
         """None for a normal θ."""
         return Shape.of(self.values[self.table.is_a(Kind.SHAPE)]) if self.has_shape else None
 
+    @cached_property
+    def n_random_effects(self) -> int:
+        return int(np.count_nonzero(self.table.is_baseline(Kind.RANDOM)))
+
     @property
     def has_classes(self) -> bool:
         """Whether this is a mixture, if only of one class."""
@@ -99,14 +103,25 @@ class Model:
         """The prior mean of θ, with shape (people, dimensions)."""
         return self._latent(Kind.MEAN, len(self.dimensions), design, latent_class)
 
+    def random_slopes(self, design: np.ndarray) -> np.ndarray:
+        """How far each of a group's standard normal effects moves θ: (people, effects)."""
+        return self._latent(Kind.RANDOM, self.n_random_effects, design, 0)
+
+    def residual_sd(self, design: np.ndarray) -> np.ndarray:
+        """The SD of one dimension, given a group's effects."""
+        return np.exp(self._latent(Kind.LOG_VARIANCE, 1, design, 0)[:, 0] / 2)
+
     def latent_root(self, design: np.ndarray, latent_class: int = 0) -> np.ndarray:
         """The Cholesky factor of θ's prior covariance, (people, dimensions, dimensions).
 
         Correlation parameters are Fisher's z of partial correlations given all earlier
-        dimensions, so that any values make a valid matrix.
+        dimensions, so that any values make a valid matrix. Random effects count as variance.
         """
         size = len(self.dimensions)
         remaining = np.exp(self._latent(Kind.LOG_VARIANCE, size, design, latent_class) / 2)
+        if self.n_random_effects:
+            between = np.linalg.norm(self.random_slopes(design), axis=1, keepdims=True)
+            remaining = np.hypot(remaining, between)
         fisher_z = self._latent(Kind.CORRELATION, len(self.pairs), design, latent_class)
         root = np.zeros((len(design), size, size))
         for (low, high), z in zip(self.pairs, fisher_z.T, strict=True):

@@ -20,6 +20,7 @@ class Kind(IntEnum):
     CORRELATION = 5
     MEMBERSHIP = 6
     SHAPE = 7
+    RANDOM = 8  # how far one of a group's standard normal effects moves the mean
 
 
 KINDS = {kind.name.lower(): kind for kind in Kind}

@@ -66,6 +66,7 @@ def with_common_prior(model: Model, population: Population) -> Model:
         for pair, (low, high) in enumerate(model.pairs):
             partial = root[high, low] / np.linalg.norm(root[high, low:])
             values[Row(Kind.CORRELATION, position=pair, latent_class=c)] = np.arctanh(partial)
-    effects = [row for row in model.table.rows if row.item < 0 and row.column]
+    latent = [model.table.rows[number] for number in model.table.of_item(-1)]
+    effects = [row for row in latent if row.column or row.kind == Kind.RANDOM]
     table = model.table.changed(dict.fromkeys(values, Status.FIXED), without=effects)
     return model.with_table(table).with_known(values)

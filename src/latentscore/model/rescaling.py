@@ -61,6 +61,7 @@ class Rescaling:
         )
         factors[loadings] = unit[table.position[loadings]]
         factors[means] = 1 / unit[table.position[means]]
+        factors[table.is_a(Kind.RANDOM)] = 1 / unit[0]
         factors[correlations] = np.sign(unit)[self._pairs[table.position[correlations]]].prod(1)
         factors[shape & (table.position % 3 == 1)] = np.sign(unit[0])  # the components' means
         result = (changes.T * factors).T
@@ -92,6 +93,7 @@ class Rescaling:
             is_mean = here & (table.kind == int(Kind.MEAN))
             if freedom.is_unit:
                 proportional[k] = 0.5 * is_mean - 0.5 * (here & (table.kind == int(Kind.LOADING)))
+                proportional[k, table.is_a(Kind.RANDOM)] = 0.5
                 constant[k] = here & table.is_baseline(Kind.LOG_VARIANCE)
             else:
                 constant[k] = is_mean & (table.column == 0)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from latentscore.data import ReadOptions
 from latentscore.data.checks import check_choice, check_count, check_flag, is_number
+from latentscore.data.groups import RandomFormula
 from latentscore.data.limits import MAX_CLASSES, MAX_DIMENSIONS, MAX_STARTS, check_limit
 from latentscore.data.messages import shown
 from latentscore.exceptions import InputError
@@ -46,6 +47,7 @@ class ModelSpec:
     correlation: str | None = None
     distribution: str = "normal"
     shrinkage: Any = None
+    random: str | None = None
 
     dif: Any = None
     loading_dif: Any = None
@@ -91,6 +93,11 @@ class ModelSpec:
         check_choice("distribution", self.distribution, ("auto", "normal", "flexible"))
         if self.distribution == "flexible" and size > 1:
             raise InputError("distribution='flexible' needs one factor, and no styles.")
+        if self.random_formula and (size > 1 or self.n_classes or self.distribution == "flexible"):
+            raise InputError(
+                "random needs one factor with a normal distribution, and no styles. Fit each "
+                "factor by itself, or leave random out."
+            )
         if self.equal is not None and not (
             isinstance(self.equal, list | tuple)
             and all(isinstance(own, list | tuple) and len(own) > 1 for own in self.equal)
@@ -103,6 +110,10 @@ class ModelSpec:
     @property
     def n_dimensions(self) -> int:
         return len(self.traits or [None]) + len(stated_styles(self.styles))
+
+    @property
+    def random_formula(self) -> RandomFormula | None:
+        return None if self.random is None else RandomFormula.of(self.random)
 
     def formula(self, option: str) -> str | None:
         """The effects on the mean or the variance from which a fit starts."""
@@ -118,10 +129,12 @@ class ModelSpec:
         formulas += candidates if is_auto(self.dif) else _formulas("dif", self.dif, by_item=True)
         if isinstance(self.loading_dif, Mapping):
             formulas += _formulas("loading_dif", self.loading_dif, by_item=True)
+        slopes, group = self.random_formula or (None, None)
         return ReadOptions(
             **{name: getattr(self, name) for name in _READING},
             item_kinds=answer_kinds(self.item_type),
-            formulas=formulas,
+            formulas=formulas + _formulas("random", slopes),
+            group=group,
             shared_scale=bool(stated_styles(self.styles)),
         )
 

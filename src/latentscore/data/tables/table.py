@@ -84,7 +84,7 @@ def as_table(
         frame,
         others,
         None if sample_weight is None else _weights(column(sample_weight, "sample_weight")),
-        None if cluster is None else _clusters(column(cluster, "cluster")),
+        None if cluster is None else numbered_labels(column(cluster, "cluster")),
         tuple(name for name in (sample_weight, cluster) if isinstance(name, str)),
         unnamed,
         unnamed_others,
@@ -247,7 +247,7 @@ def _weights(column: pd.Series) -> np.ndarray:
     return weights
 
 
-def _clusters(column: pd.Series) -> np.ndarray:
+def numbered_labels(column: pd.Series, name: str = "cluster", unit: str = "cluster") -> np.ndarray:
     # Whole numbers stand for themselves and other labels for their hash, so that partitions agree
     # without talking to each other.
     cells = Cells(column)
@@ -256,8 +256,8 @@ def _clusters(column: pd.Series) -> np.ndarray:
     absent = cells.spread([label == "" for label in labels], True, bool)
     if absent.any():
         raise InputError(
-            f"cluster is missing in {absent.sum():,} of the rows. Give each of those people a "
-            "cluster, or drop the rows."
+            f"{name} is missing in {absent.sum():,} of the rows. Give each of those people a "
+            f"{unit}, or drop the rows."
         )
     hashes = pd.util.hash_array(np.array([str(label) for label in labels], dtype=object))
     ids = [

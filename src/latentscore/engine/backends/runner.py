@@ -38,6 +38,11 @@ class Runner(ABC):
     def n_clusters(self) -> int:
         return len(np.unique(np.concatenate(self.total(_clusters))))
 
+    @cached_property
+    def n_independent(self) -> int:
+        """The number of groups, or of rows if there are none."""
+        return self.total(_n_independent)
+
     def rare_patterns(self, columns: tuple[int, ...]) -> np.ndarray:
         """The rows of these design columns that lie farthest out, as deviations from their mean."""
         if columns not in self._rare:
@@ -66,6 +71,10 @@ def _clusters(block: Block) -> list[np.ndarray]:
     return [np.zeros(0) if block.clusters is None else np.unique(block.clusters)]
 
 
+def _n_independent(block: Block) -> int:
+    return len(block.positions if block.groups is None else block.grouping.labels)
+
+
 def _rare_patterns(
     block: Block, columns: list[int], centre: np.ndarray, whitener: np.ndarray
 ) -> list[np.ndarray]:
@@ -85,11 +94,8 @@ def _distances(deviations: np.ndarray, whitener: np.ndarray) -> np.ndarray:
 def fitting_blocks(sample: Sample, answer_keys: AnswerKeys, n_jobs: int | None) -> list[Block]:
     """Blocks of the rows that carry information."""
     keep = sample.valid if sample.weights is None else sample.valid & (sample.weights > 0)
-    return list(
-        ordered_map(
-            lambda rows: make_block(sample, rows, answer_keys), cut(keep, answer_keys), n_jobs
-        )
-    )
+    parts = cut(keep, answer_keys, sample.groups)
+    return list(ordered_map(lambda rows: make_block(sample, rows, answer_keys), parts, n_jobs))
 
 
 class ThreadRunner(Runner):

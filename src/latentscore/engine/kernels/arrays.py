@@ -88,6 +88,9 @@ class Nodes(NamedTuple):
     shifts: np.ndarray = np.zeros((0, 0), np.int64)  # (cells, dimensions)
     digits: np.ndarray = np.zeros((0, 0), np.int64)  # (dimensions, nodes)
     quantiles: np.ndarray = np.zeros((0, 2))  # of the proposal, and minus its log density there
+    # (cells, nodes), with one band. Each cell leaves its log posterior here, and goes on with the
+    # one that it found. That is how rows in groups meet the rest of their group.
+    swapped: np.ndarray = np.zeros((0, 0, 0))
 
 
 class ItemWork(NamedTuple):

@@ -117,10 +117,10 @@ def list_parts(
 
 @inlined
 def integrate(
+    cell: int,
     c: int,
     level: int,
-    band: int,
-    n_bands: int,
+    rule: Nodes,
     structure: Structure,
     items: ItemWork,
     work: CellWork,
@@ -130,7 +130,7 @@ def integrate(
     The posterior is log-concave, so a window of bands can grow from any start until both of its
     edges are negligible. The start changes the cost, but not the result.
     """
-    density, active = work.fields[c, DENSITY], work.active[c]
+    density, active, band, n_bands = work.fields[c, DENSITY], work.active[c], rule.band, rule.n_bands
     low, high = work.windows[c, level, 0], work.windows[c, level, 1]
     high = high if high else n_bands
     start, stop, peak = low * band, high * band, -math.inf
@@ -152,6 +152,15 @@ def integrate(
             low, start, stop = low - 1, (low - 1) * band, low * band
         elif upper & (high < n_bands):
             high, start, stop = high + 1, high * band, (high + 1) * band
+
+    if len(rule.swapped):
+        peaks = splat(-math.inf)
+        for v in range(band):
+            given = load(rule.swapped, cell, v)
+            store(load(density, v) + work.linear[c, 0, 0], rule.swapped, cell, v)
+            store(given, density, v)
+            peaks = maximum(peaks, given)
+        peak = largest(peaks)
 
     n_active = 0
     for v in range(low * band, high * band):

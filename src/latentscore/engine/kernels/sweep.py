@@ -168,7 +168,7 @@ def _upward(
     out: Output,
 ) -> None:
     for c in range(len(prior.slots)):
-        integrate(c, level, rule.band, rule.n_bands, structure, items, cells)
+        integrate(cell, c, level, rule, structure, items, cells)
         describe(c, prior.slots[c], cells, out.means[cell, c], out.covariances[cell, c], out.extent)
         cells.class_mass[c] = 0.0
         if len(out.densities):

@@ -1,0 +1,59 @@
+"""The groups that rows belong to, such as the people of a study with several waves."""
+
+import re
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from latentscore.data.formula.grammar import parse_formula
+from latentscore.data.messages import shown
+from latentscore.data.tables.table import Table, numbered_labels
+from latentscore.exceptions import InputError
+
+_RANDOM = re.compile(r"(?P<terms>[^|]+)\|\s*(?:`(?P<quoted>[^`]+)`|(?P<name>[\w.]+))")
+
+
+class RandomFormula(NamedTuple):
+    slopes: str
+    group: str
+
+    @classmethod
+    def of(cls, text: Any) -> "RandomFormula":
+        """Read "1 + time | id", which may stand in brackets or after a tilde."""
+        bare = text.strip().removeprefix("~").strip() if isinstance(text, str) else ""
+        bare = bare[1:-1].strip() if bare.startswith("(") and bare.endswith(")") else bare
+        if not (match := _RANDOM.fullmatch(bare)):
+            raise InputError(
+                f"random must be a formula such as '1 | school' or '1 + time | id', not "
+                f"{shown(text)}. It takes one grouping column, so nested and crossed groups and "
+                "'||' are not supported. Put `backticks` around a name that holds spaces or signs."
+            )
+        if re.match(r"\s*(0|-\s*1)\b", match["terms"]):
+            raise InputError(f"random={shown(text)} needs its intercept. Start it with '1 +'.")
+        parse_formula(match["terms"])
+        return cls(match["terms"].strip(), match["quoted"] or match["name"])
+
+
+class Groups(NamedTuple):
+    """For each row of a table."""
+
+    numbers: np.ndarray  # equal for equal labels, in any partition
+    labels: pd.Series
+    columns: pd.DataFrame  # all but the items, among which a time can be looked up
+
+    @classmethod
+    def of(cls, table: Table, name: str, items: Collection[Any]) -> "Groups | None":
+        """None if the table has no such column."""
+        others = table.X.loc[:, [column not in items for column in table.X.columns]]
+        frames = [frame for frame in (table.covariates, others) if frame is not None]
+        columns = {
+            str(column): values.array.copy()
+            for frame in reversed(frames)
+            for column, values in frame.items()
+        }
+        if name not in columns:
+            return None
+        frame = pd.DataFrame(columns, table.X.index.copy(), copy=False)
+        return cls(numbered_labels(frame[name], shown(name), "group"), frame[name], frame)

@@ -1,0 +1,53 @@
+"""Random effects on the mean of one factor.
+
+A group has standard normal effects z, and a row's θ is shifted by design · factor · z. The
+triangular factor's entries are the parameters, so that any values make a valid covariance.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from latentscore.data import Design
+from latentscore.data.messages import listed
+from latentscore.exceptions import InputError
+from latentscore.model.model import Model
+from latentscore.model.parameters import Kind, Row
+
+MOST_EFFECTS = 3
+
+
+def random_rows(slopes: Sequence[int]) -> list[Row]:
+    """For an intercept, and slopes on these design columns."""
+    columns = [0, *sorted(slopes)]
+    return [Row(Kind.RANDOM, -1, k, c) for k in range(len(columns)) for c in columns[: k + 1]]
+
+
+def slope_columns(formula: str, design: Design) -> tuple[int, ...]:
+    columns = design.columns(formula)
+    if len(columns) >= MOST_EFFECTS:
+        raise InputError(
+            f"random has slopes for {listed(design.names[c] for c in columns)}, but a group can "
+            f"have at most {MOST_EFFECTS} random effects, its intercept included. Use fewer terms, "
+            "and a time that is a number."
+        )
+    return columns
+
+
+def random_columns(model: Model) -> np.ndarray:
+    """The design columns with a random effect; the first is the constant."""
+    return np.unique(model.table.column[model.table.is_a(Kind.RANDOM)])
+
+
+def raw_factor(model: Model, design: Design) -> np.ndarray:
+    """From z to the random effects, for the covariates as the user gave them."""
+    columns = random_columns(model)
+    per_unit = np.eye(len(design.names))[columns] / design.scale
+    return model.random_slopes(np.vstack([design.origin, per_unit[1:]]))
+
+
+def with_random_starts(model: Model) -> Model:
+    """Half of θ's variance lies between groups. The gradient would vanish at a variance of 0."""
+    columns = random_columns(model).tolist()
+    starts = {Row(Kind.RANDOM, -1, k, c): 0.2 if k else 0.7 for k, c in enumerate(columns)}
+    return model.with_known(starts | {Row(Kind.LOG_VARIANCE): np.log(0.5)})

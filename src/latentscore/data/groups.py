@@ -9,7 +9,8 @@ import pandas as pd
 
 from latentscore.data.formula.grammar import parse_formula
 from latentscore.data.messages import shown
-from latentscore.data.tables.table import Table, numbered_labels
+from latentscore.data.tables.cells import Cells, key_of
+from latentscore.data.tables.table import Table, named_column, numbered_labels
 from latentscore.exceptions import InputError
 
 _RANDOM = re.compile(r"(?P<terms>[^|]+)\|\s*(?:`(?P<quoted>[^`]+)`|(?P<name>[\w.]+))")
@@ -57,3 +58,17 @@ class Groups(NamedTuple):
             return None
         frame = pd.DataFrame(columns, table.X.index.copy(), copy=False)
         return cls(numbered_labels(frame[name], shown(name), "group"), frame[name], frame)
+
+    @classmethod
+    def numbered(cls, numbers: np.ndarray) -> "Groups":
+        return cls(numbers, pd.Series(numbers), pd.DataFrame(index=range(len(numbers))))
+
+    def column(self, name: Any) -> pd.Series:
+        return named_column(str(name), [self.columns], "time")
+
+    def rows_at(self, name: Any, values: list[Any], rows: np.ndarray) -> np.ndarray:
+        """Whether a column has each of these values, with shape (rows, values)."""
+        cells = Cells(self.column(name).iloc[rows])
+        keys = list(map(key_of, cells.distinct))
+        found = [[key == key_of(value) for key in keys] for value in values]
+        return np.column_stack([cells.spread(own, False, bool) for own in found])

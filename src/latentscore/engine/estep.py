@@ -33,9 +33,7 @@ def integrate(
 ) -> Output:
     """What the kernel finds for a block; each choice of what is `wanted` adds to the last."""
     if isinstance(rule, Nested):
-        groups = GroupPosteriors(block, model, layout, rule)
-        out = groups.output(task)
-        return out._replace(densities=groups.densities()[:, None]) if wanted == "densities" else out
+        return GroupPosteriors(block, model, layout, rule).output(task)
     nodes, n_rows = rule.nodes(block, model, layout), len(block.positions)
     out = sweep_output(layout, n_rows, block.n_cells)
     if wanted == "densities":

@@ -1,7 +1,6 @@
 """A pass over rows in groups: likelihoods from the items, the groups' integrals, and back."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -90,20 +89,23 @@ class GroupPosteriors:
             self.out,
         )
 
-    def nodes(self, logs: np.ndarray) -> Nodes:
-        """The grid, on which a sweep swaps the rows' log posteriors for these."""
+    def nodes_for(self, rows: np.ndarray | slice) -> Nodes:
+        """The grid, on which one sweep over these rows takes their posteriors as given."""
+        return self._nodes(self.out.log_posteriors[rows].copy())
+
+    def _nodes(self, logs: np.ndarray) -> Nodes:
         return self.rule.nodes(self.block, self.model, self.layout)._replace(swapped=logs)
 
     def _sweep(self, logs: np.ndarray, task: int) -> Output:
         block, layout = self.block, self.layout
         out = sweep_output(layout, block.n_cells, block.n_cells)
-        job = job_for(block, self.model, layout, self.nodes(logs), task)
+        job = job_for(block, self.model, layout, self._nodes(logs), task)
         sweep(job, *sweep_work(layout, logs.shape[1]), NO_KNOTS, NO_LOUIS_WORK, out)
         return out
 
     def output(self, task: int) -> Output:
-        """What a sweep gives for independent rows. A group's rows share its log-likelihood."""
-        n, moments, grouping = self.block.n_cells, self.out.moments, self.grouping
+        """What a sweep gives for independent rows."""
+        n, moments = self.block.n_cells, self.out.moments
         if task < GRADIENT:
             out = sweep_output(self.layout, n, n)
         else:
@@ -112,13 +114,18 @@ class GroupPosteriors:
             out.gradient[: len(scores)] = scores @ self.block.rows.weights
             if task >= CURVATURE:
                 out.curvature[: len(scores) ** 2] = self._latent_curvature().ravel() / 2
-        out.loglik[:] = (self.out.loglik / grouping.sizes)[grouping.of_row]
+        out.loglik[:] = self.row_logliks
         out.class_probabilities[:] = 1.0
         out.means.flat, out.covariances.flat = self.means, self.variances
         reach = REACH * np.sqrt(np.abs(self.variances))
         precision = max(moments[:, kernels.PRECISION_GIVEN_Z].max(), self.rows.sds.min() ** -2)
         out.extent.flat = (reach - self.means).max(), (reach + self.means).max(), precision
         return out
+
+    @property
+    def row_logliks(self) -> np.ndarray:
+        """Equal shares of each group's log-likelihood."""
+        return (self.out.loglik / self.grouping.sizes)[self.grouping.of_row]
 
     @property
     def means(self) -> np.ndarray:
@@ -177,12 +184,6 @@ class GroupPosteriors:
         numbers = max(self.shares.shape[1] * len(self.theta), numbers_per_row)
         order, step = self.grouping.order, max(_NUMBERS_PER_CHUNK // numbers, 1)
         return (order[start : start + step] for start in range(0, len(order), step))
-
-    def part(self, rows: np.ndarray) -> tuple[Block, Nodes]:
-        """Some rows, and the nodes on which a sweep takes their posteriors as given."""
-        return replace(self.block.unmerged(rows), groups=None), self.nodes(
-            self.out.log_posteriors[rows]
-        )
 
     @cached_property
     def routes(self) -> LatentRoutes:

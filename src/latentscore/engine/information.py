@@ -1,7 +1,9 @@
 """Second derivatives and people's scores, as sums over a block."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +11,12 @@ import numpy as np
 from latentscore.compiled.simd import LANES
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.blocks import Block
-from latentscore.engine.kernels.arrays import INFORMATION, POSTERIOR, Output
+from latentscore.engine.group_information import beyond_the_items
+from latentscore.engine.groups import GroupPosteriors
+from latentscore.engine.kernels.arrays import INFORMATION, POSTERIOR, Nodes, Output
 from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
-from latentscore.engine.rules import Rule
+from latentscore.engine.rules import Nested, Rule
 from latentscore.engine.workspace import (
     NO_KNOTS,
     job_for,
@@ -57,6 +61,8 @@ def information(
     block: Block, model: Model, layout: Layout, rule: Rule, robust: bool, observed: bool
 ) -> Information:
     """The observed information by Louis's identity, or else its estimate Σ weight × s s′."""
+    if isinstance(rule, Nested):
+        return _in_groups(GroupPosteriors(block, model, layout, rule), robust, observed)
     # A cell's people share the score's variance, but not its mean or their class probabilities.
     if robust or not observed or model.n_classes > 1:
         block = block.unmerged()
@@ -85,18 +91,59 @@ def information(
     return Information(gradient, products, spread, *_sum_by_label(labels, by_person))
 
 
+def _in_groups(groups: GroupPosteriors, robust: bool, observed: bool) -> Information:
+    """As `information`, with groups in place of people."""
+    block, layout, first_rows = groups.block, groups.layout, groups.grouping.first_rows
+    parameters, weights = layout.parameters, block.rows.weights[first_rows, None]
+    with serial_blas():
+        scores = groups.grouping.sums(_shares_of_scores(groups).T)
+        weighted = weights * scores
+        if observed:
+            out = sweep_output(layout, block.n_cells, block.n_cells)
+            matrix = beyond_the_items(groups, partial(_item_factors, groups, out))
+            matrix += parameters.tiles.dense(parameters.gather_tiles(out.curvature))
+        else:
+            matrix = weighted.T @ scores
+        clusters = block.clusters[first_rows] if robust and block.clusters is not None else None
+        spread = weighted.T @ weighted if robust and clusters is None else np.zeros((0, 0))
+    labels = np.zeros(0, np.int64) if clusters is None else clusters
+    by_cluster = _sum_by_label(labels, weighted[: len(labels)])
+    return Information(weighted.sum(axis=0), matrix, spread, *by_cluster)
+
+
+def _shares_of_scores(groups: GroupPosteriors) -> np.ndarray:
+    block, layout = groups.block, groups.layout
+    out, nodes = sweep_output(layout, block.n_cells, block.n_cells), groups.nodes_for(slice(None))
+    found = _factors(block, groups.model, layout, nodes, False, out)
+    scores = np.hstack([factors[..., 0, 0] for _, factors in found]) / np.sqrt(block.rows.weights)
+    scores[: len(groups.routes.slots)] = groups.latent_scores()
+    return layout.parameters.gather(scores)
+
+
+def _item_factors(groups: GroupPosteriors, out: Output, rows: np.ndarray) -> np.ndarray:
+    part, nodes = groups.block.unmerged(rows), groups.nodes_for(rows)
+    found = _factors(part, groups.model, groups.layout, nodes, True, out)
+    return np.hstack([factors[:, :, 0] for _, factors in found])
+
+
 def row_scores(block: Block, model: Model, layout: Layout, rule: Rule) -> np.ndarray:
-    """Each row's gradient, unweighted, with shape (free parameters, rows)."""
+    """Each row's gradient, unweighted, with shape (free parameters, rows).
+
+    With random effects it is the row's own share of its group's gradient.
+    """
+    if isinstance(rule, Nested):
+        return _shares_of_scores(GroupPosteriors(block, model, layout, rule))
     block = block.unmerged()
     out = sweep_output(layout, block.n_cells, block.n_cells)
     chunks = _chunks(block, model, layout, rule, False, out)
     return np.hstack([chunk.scores for chunk in chunks]) / np.sqrt(block.rows.weights)
 
 
-def _chunks(
-    block: Block, model: Model, layout: Layout, rule: Rule, observed: bool, out: Output
-) -> Iterator[_Chunk]:
-    nodes, size, n_classes = rule.nodes(block, model, layout), layout.n_tracked, model.n_classes
+def _factors(
+    block: Block, model: Model, layout: Layout, nodes: Nodes, observed: bool, out: Output
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Some cells, and their (tracked parameters, cells, classes, polynomials) coefficients."""
+    size, n_classes = layout.n_tracked, model.n_classes
     job = job_for(block, model, layout, nodes, INFORMATION if observed else POSTERIOR)
     recipe = polynomial_recipe(layout.n_dimensions)[: None if observed else 1]
     width, n_vectors = -(-len(recipe) // LANES) * LANES, len(nodes.log_weights)
@@ -108,11 +155,18 @@ def _chunks(
             louis_work(layout, recipe, n_vectors, end - first),
         )
         sweep(job._replace(first=first, end=end), *work, NO_KNOTS, louis, out)
-        factors = louis.factors.reshape(size, (end - first) * n_classes * width)
-        factors = layout.parameters.gather(factors)
+        yield slice(first, end), louis.factors.reshape(size, end - first, n_classes, width)
+
+
+def _chunks(
+    block: Block, model: Model, layout: Layout, rule: Rule, observed: bool, out: Output
+) -> Iterator[_Chunk]:
+    nodes, n_classes = rule.nodes(block, model, layout), model.n_classes
+    for cells, tracked in _factors(block, model, layout, nodes, observed, out):
+        factors = layout.parameters.gather(tracked.reshape(len(tracked), math.prod(tracked.shape[1:])))
         # The constant polynomial's coefficient is √mass × the class's mean score.
-        means = factors.reshape(len(factors), end - first, n_classes, width)[..., 0]
-        shares = np.sqrt(out.class_probabilities[block.rows.cell_start[first:end]])
+        means = factors.reshape(len(factors), *tracked.shape[1:])[..., 0]
+        shares = np.sqrt(out.class_probabilities[block.rows.cell_start[cells]])
         scores = means[..., 0].copy() if n_classes == 1 else np.einsum("pnc,nc->pn", means, shares)
         if observed:
             means -= scores[:, :, None] * shares

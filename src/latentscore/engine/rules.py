@@ -168,7 +168,7 @@ class Nested(Grid):
     def first(cls, model: Model, layout: Layout, level: int) -> "Nested":
         """A first guess, on a scale where θ has about unit variance."""
         grid, is_exact = _first_grid(model), layout.plan.is_normal
-        return cls(*astuple(grid), model.n_random_effects, max(level, is_exact), is_exact)
+        return cls(*astuple(grid), model.n_random_effects, 1 if is_exact else level, is_exact)
 
     @property
     def is_rough(self) -> bool:  # type: ignore[override]

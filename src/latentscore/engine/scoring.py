@@ -1,5 +1,6 @@
 """Posterior moments for scoring, by a rule that no other person in the call can change."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -7,12 +8,15 @@ import numpy as np
 
 from latentscore.compiled.simd import LANES
 from latentscore.data import Sample
-from latentscore.engine.backends.threads import ordered_map
+from latentscore.engine.backends.threads import ordered_map, serial_blas
 from latentscore.engine.blocks import AnswerKeys, Block, cut, make_block
 from latentscore.engine.estep import integrate, on_nodes
+from latentscore.engine.group_scoring import accurate_posteriors, joint_modes
+from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.layout import Layout
 from latentscore.engine.modes import inverse, point_estimates
 from latentscore.engine.rules import Adaptive, Grid, Rule, sharpest
+from latentscore.exceptions import InputError
 from latentscore.model import Item, Kind, Model
 
 _REACH = 8.0  # standard deviations
@@ -51,8 +55,35 @@ class Scorer:
             for whole, part in zip(result, self._posterior(block, method), strict=True):
                 whole[block.positions] = part
 
-        list(ordered_map(fill, cut(sample.valid, self.answer_keys), n_jobs))
+        def fill_groups(groups: GroupPosteriors) -> None:
+            block = groups.block
+            means, variances = joint_modes(groups) if method == "map" else (groups.means, groups.variances)
+            for whole, part in zip(result, (groups.row_logliks, 1.0, means, variances), strict=True):
+                whole.reshape(n)[block.positions] = part
+
+        if self.model.n_random_effects and method in ("eap", "map"):
+            self.for_groups(sample, fill_groups, n_jobs)
+        else:
+            alone = self.answer_keys._replace(is_grouped=False)
+            list(ordered_map(fill, cut(sample.valid, alone), n_jobs))
         return result
+
+    def for_groups(
+        self, sample: Sample, function: Callable[[GroupPosteriors], None], n_jobs: int | None
+    ) -> None:
+        """Call a function with the posteriors of each block of whole groups."""
+        if sample.groups is None:
+            raise InputError(
+                "These scores use all rows of a group, so the data need the column after the '|' "
+                "in random. Add it, or score each row alone with impact=False or method='wle'."
+            )
+
+        def call(positions: np.ndarray) -> None:
+            block = make_block(sample, positions, self.answer_keys)
+            function(accurate_posteriors(block, self.model, self.layout))
+
+        with serial_blas():
+            list(ordered_map(call, cut(sample.valid, self.answer_keys, sample.groups), n_jobs))
 
     def rule_for(self, moments: Posterior, rows: np.ndarray, most_nodes: float) -> Rule:
         """One grid for these people's posteriors if it can be so small, or else nodes for each."""

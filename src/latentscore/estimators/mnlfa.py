@@ -13,7 +13,8 @@ from latentscore.exceptions import InputError
 from latentscore.io.banks import Bank
 from latentscore.model.spec import ModelSpec
 from latentscore.results import tables
-from latentscore.score import estimates
+from latentscore.results.random_effects import random_covariance
+from latentscore.score import estimates, groups
 
 
 @options
@@ -58,6 +59,8 @@ class MNLFA(Estimator):
     {shared}
     dif_ : DataFrame
         Each DIF effect in the model: `item`, `term`, `kind` and `estimate`.
+    random_cov_ : DataFrame
+        The covariance of the random effects.
     dif_search_ : DataFrame
         Each pattern that the search fitted, in order, with its criterion and its anchors.
     not_estimable_ : DataFrame
@@ -143,6 +146,22 @@ class MNLFA(Estimator):
             )
         return super().fit_transform(X, covariates=covariates, **fit_options)
 
+    def random_effects(self, X: Any = None, covariates: Any = None) -> pd.DataFrame:
+        """A row for each group of `random`, with its effects' posterior means and SDs.
+
+        They are deviations from what `mean` predicts. The intercept is where the slopes'
+        covariates are 0. `X` and `covariates` are as in `score`.
+
+        Examples
+        --------
+        >>> from latentscore import MNLFA, simulate
+        >>> sample = simulate.repeated_measures(random_state=0)
+        >>> model = MNLFA(dif=None, random="1 + time | id").fit(sample.X, sample.covariates)
+        >>> list(model.random_effects().columns)
+        ['intercept', 'intercept_se', 'time', 'time_se']
+        """
+        return groups.random_effects(self._calibration, X, covariates)
+
     def _spec(self) -> ModelSpec:
         check_choice("scale", self.scale, ("marginal", "reference"))
         return self._spec_with(traits=self.factors, traits_option="factors")
@@ -155,6 +174,12 @@ class MNLFA(Estimator):
             "factors": None if set(factors) <= {"theta"} else factors,
             "styles": styles or None,
         }
+
+    @property
+    def random_cov_(self) -> pd.DataFrame:
+        if not self._calibration.model.n_random_effects:
+            raise AttributeError("This model has no random_cov_, as it was fitted without random.")
+        return random_covariance(self._calibration)
 
     @property
     def dif_(self) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from latentscore.engine.backends.reading import encode, learn
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.fit.classes import fit_classes
 from latentscore.fit.diagnosis import diagnose
+from latentscore.fit.groups import check_groups
 from latentscore.fit.identification import Overlap, identified
 from latentscore.fit.job import Controls, Fit, Job
 from latentscore.fit.left_out import rows_left_out
@@ -35,6 +36,7 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
     frequency = controls.weight_type == "frequency"
     runner = dataset.runner(model, frequency, controls.n_jobs)
     with serial_blas(), Progress(controls.label) as progress:
+        check_groups(model, schema, runner)
         overlap = Overlap(runner, len(model.items))
         model, reports = identified(model, schema, runner, overlap)
         settings = Settings(controls.tol, controls.max_iter, progress, is_auto(spec.prior))

@@ -76,7 +76,7 @@ def reliability(
         marginal = _marginal(common, design_at(calibration.schema), np.ones(1))
         return pd.DataFrame({"marginal": marginal, "empirical": np.nan, "n": 0.0}, dimensions)
 
-    people = Respondents.of(model, X, covariates, sample_weight)
+    people = Respondents.of(model, X, covariates, sample_weight, in_groups=True)
     scores = score_frame(calibration.scorer, method, "average", calibration.n_jobs, people.sample)
 
     def within(rows: np.ndarray) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from latentscore.engine.scoring import Posterior
 from latentscore.exceptions import InputError
 from latentscore.model.item_curves import ItemCurves
 from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.random_effects import refuse_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +26,13 @@ class Respondents:
     counts: np.ndarray  # the people that a row stands for
 
     @classmethod
-    def of(cls, model: Any, X: Any, covariates: Any, sample_weight: Any = None) -> "Respondents":
+    def of(
+        cls, model: Any, X: Any, covariates: Any, sample_weight: Any = None, in_groups: bool = False
+    ) -> "Respondents":
+        """`in_groups` says that the caller's result holds for dependent rows too."""
         calibration = calibration_of(model)
+        if not in_groups:
+            refuse_groups(calibration, "This statistic")
         if sample_weight is None:
             sample = calibration.sample(X, covariates)
         elif X is None:

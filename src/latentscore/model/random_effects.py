@@ -12,7 +12,7 @@ from latentscore.data import Design
 from latentscore.data.messages import listed
 from latentscore.exceptions import InputError
 from latentscore.model.model import Model
-from latentscore.model.parameters import Kind, Row
+from latentscore.model.parameters import Kind, Row, Status
 
 MOST_EFFECTS = 3
 
@@ -50,4 +50,6 @@ def with_random_starts(model: Model) -> Model:
     """Half of θ's variance lies between groups. The gradient would vanish at a variance of 0."""
     columns = random_columns(model).tolist()
     starts = {Row(Kind.RANDOM, -1, k, c): 0.2 if k else 0.7 for k, c in enumerate(columns)}
-    return model.with_known(starts | {Row(Kind.LOG_VARIANCE): np.log(0.5)})
+    if model.table.status_of(Row(Kind.LOG_VARIANCE)) != Status.FIXED:
+        starts[Row(Kind.LOG_VARIANCE)] = np.log(0.5)
+    return model.with_known(starts)

@@ -2,10 +2,12 @@
 
 from latentscore.score.descriptive import ers_index, proportion, residual_correction
 from latentscore.score.estimates import eap, map, ml, wle
+from latentscore.score.groups import change
 from latentscore.score.plausible import plausible_values
 from latentscore.score.sums import sum_score_table
 
 __all__ = [
+    "change",
     "eap",
     "ers_index",
     "map",

@@ -10,7 +10,7 @@ from latentscore.data import Sample
 from latentscore.data.checks import check_choice
 from latentscore.engine.scoring import Scorer
 from latentscore.results.calibration import calibration_of
-from latentscore.score.extrapolation import WithinRange
+from latentscore.score.extrapolation import within_range
 
 METHODS = ("eap", "map", "wle", "ml")
 
@@ -34,7 +34,8 @@ def eap(
         Needed if the model has covariates and `X` does not hold them.
     impact : bool, default=True
         If False, everyone has the population's prior. DIF is still corrected, but covariates no
-        longer pull a person's score towards that of their group.
+        longer pull a person's score towards that of their group, and with random effects a row
+        no longer borrows from the others of its group.
     combine : {"average", "modal"}, default="average"
         With latent classes: weigh the classes' scores by their probabilities, or take the
         likeliest class's.
@@ -126,9 +127,7 @@ def estimate(
     calibration = calibration_of(model)
     scorer = calibration.scorer if impact else calibration.scorer_without_impact
     frame: Any = partial(score_frame, scorer, method, combine, calibration.n_jobs)
-    if X is not None and calibration.statistics and calibration.schema.design.sources:
-        terms = calibration.schema.design.names
-        frame = WithinRange(calibration.model, calibration.population, terms, frame)
+    frame = frame if X is None else within_range(calibration, frame)
     return calibration.dataset(X, covariates).per_person(frame)
 
 

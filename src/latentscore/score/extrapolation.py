@@ -10,9 +10,19 @@ from latentscore.data import Sample
 from latentscore.data.messages import shown
 from latentscore.exceptions import DataWarning, InputError, warn
 from latentscore.model import Model, Population
+from latentscore.results.calibration import Calibration
 
 _FAR = 5.0  # a covariate's SDs
 _DOUBTFUL, _ABSURD = 3.0, 30.0  # moves of the prior: θ's SDs, or units of log variance
+
+
+def within_range(
+    calibration: Calibration, score: Callable[[Sample], pd.DataFrame]
+) -> Callable[[Sample], pd.DataFrame]:
+    design = calibration.schema.design
+    if not (calibration.statistics and design.sources):
+        return score
+    return WithinRange(calibration.model, calibration.population, design.names, score)
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,15 @@ from latentscore.data import Sample
 from latentscore.data.checks import check_count, generator
 from latentscore.engine.backends.threads import ordered_map, serial_blas
 from latentscore.engine.blocks import cut
+from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.modes import Likelihoods, inverse
 from latentscore.engine.rules import Grid
 from latentscore.engine.scoring import Scorer
+from latentscore.fit.clusters import with_cluster_effects
 from latentscore.inference.quadrature import chunks
 from latentscore.results.calibration import calibration_of
 from latentscore.score.grid_draws import draw_on_grid
+from latentscore.score.group_draws import draw_in_groups
 
 _MOST_GRID_NODES = 400
 
@@ -35,6 +38,10 @@ def plausible_values(
     Run the analysis once for each draw, and combine the results with `latentscore.metrics.pool`.
     Every variable that the analysis relates to θ must be a covariate of the model, or its effect
     is shrunk as with EAP scores. The model's parameters are held at their estimates.
+
+    With `random`, the rows of a group are drawn together. So are the fitted rows of a `cluster`,
+    in a model with one factor: a normal random intercept is estimated for them first, so that the
+    draws keep the clusters' share of the variance.
 
     Parameters
     ----------
@@ -67,9 +74,10 @@ def plausible_values(
     check_count("n_draws", n_draws)
     calibration = calibration_of(model)
     scorer = calibration.scorer if impact else calibration.scorer_without_impact
-    seed = int(generator(random_state).integers(2**63))
-    frame = partial(_frame, scorer, n_draws, seed, calibration.n_jobs)
-    return calibration.dataset(X, covariates).per_person(frame)
+    seed, dataset = int(generator(random_state).integers(2**63)), calibration.dataset(X, covariates)
+    if X is None and impact and (clustered := with_cluster_effects(calibration)):
+        scorer, dataset = Scorer(clustered[0]), clustered[1]
+    return dataset.per_person(partial(_frame, scorer, n_draws, seed, calibration.n_jobs))
 
 
 def _frame(
@@ -103,12 +111,20 @@ def _frame(
                 draw[drawn_class == c] = chain.advance()[drawn_class[is_needed] == c]
         draws[:size, :, rows], draws[size:, :, rows] = theta.transpose(2, 0, 1), classes
 
-    with serial_blas():
-        moments, parts = scorer.score(sample, "eap", n_jobs), cut(sample.valid, scorer.answer_keys)
-        most = _MOST_GRID_NODES * (size == 1 and not model.has_classes and bool(parts))
-        rule = scorer.rule_for(moments, np.flatnonzero(sample.valid), most)
-        fill: Any = partial(on_the_grid, rule) if isinstance(rule, Grid) else by_chains
-        list(ordered_map(fill, parts, n_jobs))
+    def in_groups(groups: GroupPosteriors) -> None:
+        rows = groups.block.positions
+        draws[0][:, rows] = draw_in_groups(groups, n_draws, generator_for(rows))
+
+    if model.n_random_effects:
+        scorer.for_groups(sample, in_groups, n_jobs)
+    else:
+        with serial_blas():
+            moments = scorer.score(sample, "eap", n_jobs)
+            parts = cut(sample.valid, scorer.answer_keys)
+            most = _MOST_GRID_NODES * (size == 1 and not model.has_classes and bool(parts))
+            rule = scorer.rule_for(moments, np.flatnonzero(sample.valid), most)
+            fill: Any = partial(on_the_grid, rule) if isinstance(rule, Grid) else by_chains
+            list(ordered_map(fill, parts, n_jobs))
     columns = [f"{name}_pv{k}" for name in names for k in range(1, n_draws + 1)]
     frame = pd.DataFrame(draws.reshape(len(columns), -1).T, sample.index, columns, copy=False)
     if model.has_classes and sample.valid.all():

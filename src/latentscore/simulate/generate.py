@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.checks import check_count, generator
+from latentscore.data.groups import Groups
 from latentscore.data.items.coding import NO_ANSWER
-from latentscore.data.messages import listed
-from latentscore.data.tables.table import aligned, as_frame
+from latentscore.data.messages import listed, shown
+from latentscore.data.tables.table import Table, aligned, as_frame
 from latentscore.exceptions import InputError
 from latentscore.model import Model
 from latentscore.results.calibration import Calibration, calibration_of
@@ -39,7 +40,8 @@ def from_model(
         The number of people. By default one for each row of `covariates`, `theta` or `missing`,
         or else as many as were fitted.
     covariates : DataFrame, optional
-        A row for each person. Needed if the model has covariates.
+        A row for each person. Needed if the model has covariates. With `random` it holds the
+        grouping column too, and each group gets new effects.
     theta : array, Series or DataFrame, optional
         True values, with a column for each dimension. By default they are drawn from the model.
     missing : float, or boolean DataFrame or array of shape (n, n_items), default=0
@@ -73,7 +75,10 @@ def from_model(
     index = people.index
     design = schema.design.matrix(covariates) if schema.design.sources else np.ones((len(index), 1))
 
-    if theta is None:
+    if theta is None and truth.n_random_effects:
+        classes = np.zeros(len(index), int)
+        values = _draw_theta_in_groups(truth, design, _groups(covariates, schema.group), rng)
+    elif theta is None:
         classes = _draw_classes(truth.class_probabilities(design), rng)
         values = _draw_theta(truth, design, classes, rng)
     else:
@@ -173,6 +178,26 @@ def _draw_theta(
         spread = np.einsum("...ij,...j->...i", model.latent_root(rows, c), theta[own])
         theta[own] = model.latent_mean(rows, c) + spread
     return theta
+
+
+def _groups(covariates: pd.DataFrame | None, name: Any) -> np.ndarray:
+    """Each row's group, numbered from 0."""
+    groups = None if covariates is None else Groups.of(Table(covariates), name, ())
+    if groups is None:
+        raise InputError(
+            f"The model has random effects. Pass covariates with a column {shown(name)} that puts "
+            "the rows to simulate into groups."
+        )
+    return pd.factorize(groups.numbers)[0]
+
+
+def _draw_theta_in_groups(
+    model: Model, design: np.ndarray, groups: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    effects = rng.standard_normal((groups.max() + 1, model.n_random_effects))[groups]
+    residuals = model.residual_sd(design) * rng.standard_normal(len(design))
+    shifts = (model.random_slopes(design) * effects).sum(axis=1)
+    return model.latent_mean(design) + (shifts + residuals)[:, None]
 
 
 def _draw_answers(

@@ -3,11 +3,13 @@
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from latentscore.data import Sample
+from latentscore.data.groups import Groups
 from latentscore.engine.backends.runner import Runner, ThreadRunner
 from latentscore.engine.blocks import AnswerKeys
 from latentscore.model import Model
@@ -42,6 +44,13 @@ class Dataset(ABC):
     def per_person(self, function: Callable[[Sample], pd.DataFrame]) -> pd.DataFrame:
         """Apply a function that gives a row for each person. Dask data give a lazy frame."""
 
+    @abstractmethod
+    def per_group(self, function: Callable[[Sample], pd.DataFrame]) -> pd.DataFrame:
+        """Apply a function that gives a row for each group. The result is in memory."""
+
+    @abstractmethod
+    def grouped_by_cluster(self) -> "Dataset": ...
+
 
 class InMemory(Dataset):
     def __init__(self, sample: Sample) -> None:
@@ -53,3 +62,19 @@ class InMemory(Dataset):
 
     def per_person(self, function: Callable[[Sample], pd.DataFrame]) -> pd.DataFrame:
         return function(self.sample)
+
+    per_group = per_person
+
+    def grouped_by_cluster(self) -> Dataset:
+        return InMemory(with_clusters_as_groups(self.sample))
+
+
+def with_clusters_as_groups(sample: Sample) -> Sample:
+    """The rows that count get their cluster's mean weight."""
+    assert sample.clusters is not None
+    weights = sample.weights
+    if weights is not None:
+        counted = pd.Series(weights).where(sample.valid & (weights > 0))
+        means = counted.groupby(sample.clusters).transform("mean")
+        weights = means.where(counted.notna(), 0.0).to_numpy(copy=True)
+    return replace(sample, weights=weights, groups=Groups.numbered(sample.clusters))

@@ -22,8 +22,10 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data import ReadOptions, Sample, Schema, Table, as_table, learn_schema
+from latentscore.data.groups import Groups
 from latentscore.data.items.coding import NO_ANSWER
-from latentscore.engine.backends.datasets import Dataset, UserData
+from latentscore.engine.backends.datasets import Dataset, UserData, with_clusters_as_groups
+from latentscore.engine.backends.regrouping import Regrouping
 from latentscore.engine.backends.runner import Runner, Sum, fitting_blocks
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.blocks import AnswerKeys, Block
@@ -57,18 +59,20 @@ class Partitions:
 
     def submit(self, function: Callable[[Table], Any]) -> list[distributed.Future]:
         """Start `function` on each partition's table, which is let go afterwards."""
-        client, call, n = _client(), _pack(function), self._data.X.npartitions
+        return _client().compute(self.delayed(function))
+
+    def delayed(self, function: Callable[[Table], Any]) -> list[Any]:
+        call, n = _pack(function), self._data.X.npartitions
         # dask's full optimiser may merge small files in one collection and not in another.
         columns = [
             part.simplify().to_delayed(optimize_graph=False) if _is_frame(part) else [part] * n
             for part in self._data
         ]
         read = dask.delayed(_on_table, pure=False)
-        tasks = [
+        return [
             read(call, *parts, dask_key_name=key)
             for key, parts in zip(_keys("read", n), zip(*columns, strict=True), strict=True)
         ]
-        return client.compute(tasks)
 
     def gather(self, function: Callable[[Table], Any]) -> list[Any]:
         return _client().gather(self.submit(function))
@@ -83,6 +87,12 @@ class Partitions:
             token="latentscore-score",
         )
 
+    def frame_of(self, parts: list[Any], meta: pd.DataFrame) -> Any:
+        """Delayed frames with the partitions' rows, as one."""
+        X = self._data.X
+        divisions = X.divisions if X.known_divisions else None
+        return dd.from_delayed(parts, meta, divisions, verify_meta=False)
+
     def empty_table(self) -> Table:
         return as_table(*(part._meta if _is_frame(part) else part for part in self._data))
 
@@ -90,15 +100,16 @@ class Partitions:
 class OnCluster(Dataset):
     """A recipe for the coded rows: each use reads the partitions again."""
 
-    def __init__(self, partitions: Partitions, schema: Schema) -> None:
-        self._partitions, self._schema = partitions, schema
-        self._empty = empty = schema.encode(partitions.empty_table())
+    def __init__(self, partitions: Partitions, schema: Schema, by_cluster: bool = False) -> None:
+        self._partitions, self._schema, self._by_cluster = partitions, schema, by_cluster
+        self._encode = partial(_encoded, schema, by_cluster)
+        self._empty = empty = self._encode(partitions.empty_table())
         self.weighted, self.clustered = empty.weights is not None, empty.clusters is not None
         self._first_totals: Totals | None = None
 
     def runner(self, model: Model, frequency_weights: bool, n_jobs: int | None) -> Runner:
-        code = partial(_coded_blocks, self._schema, AnswerKeys.of(model))
-        runner = ClusterRunner(self._partitions.submit(code), frequency_weights, n_jobs)
+        blocks = self._submit(partial(_coded_blocks, AnswerKeys.of(model), self._by_cluster))
+        runner = ClusterRunner(blocks, frequency_weights, n_jobs)
         first = self._first_totals = self._first_totals or runner.totals
         if not _same_rows(first, runner.totals):
             raise InputError(
@@ -110,7 +121,33 @@ class OnCluster(Dataset):
     def per_person(self, function: Callable[[Sample], pd.DataFrame]) -> pd.DataFrame:
         # Someone with no answers shows the widest types: a class number is then a float.
         meta = function(_with_no_answers(self._empty)).iloc[:0].set_axis(self._empty.index)
-        return self._partitions.lazily(partial(_per_person, self._schema, function, meta), meta)
+        typed, partitions = partial(_typed, function, meta), self._partitions
+        if self._regrouping is None:
+            return partitions.lazily(partial(_after, self._encode, typed), meta)
+        samples = partitions.delayed(self._encode)
+        return partitions.frame_of(self._regrouping.per_person(samples, _Packed(typed)), meta)
+
+    def per_group(self, function: Callable[[Sample], pd.DataFrame]) -> pd.DataFrame:
+        frames = _client().gather(self._submit(function))
+        return pd.concat([frame for frame in frames if len(frame)] or frames)
+
+    def grouped_by_cluster(self) -> Dataset:
+        return OnCluster(self._partitions, self._schema, by_cluster=True)
+
+    def _submit(self, function: Callable[[Sample], Any]) -> list[distributed.Future]:
+        """Start `function` on samples that each hold whole groups."""
+        if self._regrouping is None:
+            return self._partitions.submit(partial(_after, self._encode, function))
+        samples = self._regrouping.at_home(self._partitions.delayed(self._encode))
+        return _client().compute(list(map(dask.delayed(_Packed(function), pure=False), samples)))
+
+    @cached_property
+    def _regrouping(self) -> Regrouping | None:
+        """None if no group spans partitions."""
+        if self._empty.groups is None:
+            return None
+        found = Regrouping(self._partitions.gather(partial(_after, self._encode, _group_numbers)))
+        return found if found.is_needed else None
 
 
 class ClusterRunner(Runner):
@@ -214,6 +251,7 @@ def _with_no_answers(empty: Sample) -> Sample:
         weights=None,
         clusters=None,
         valid=np.zeros(1, np.bool_),
+        groups=empty.groups and Groups.numbered(np.zeros(1, np.int64)),
     )
 
 
@@ -240,14 +278,41 @@ def _on_table(call: bytes, *parts: Any) -> Any:
         return _unpack(call)(as_table(*parts))
 
 
-def _coded_blocks(schema: Schema, answer_keys: AnswerKeys, table: Table) -> _Blocks:
-    return _Blocks(fitting_blocks(schema.encode(table), answer_keys, n_jobs=1))
+class _Packed:
+    """A function of a sample, which is serialised once and sends its warnings to the client."""
+
+    def __init__(self, function: Callable[[Sample], Any]) -> None:
+        self._call = _pack(function)
+
+    def __call__(self, sample: Sample) -> Any:
+        with warnings_sent_to(distributed.warn):
+            return _unpack(self._call)(sample)
 
 
-def _per_person(
-    schema: Schema, function: Callable[[Sample], pd.DataFrame], meta: pd.DataFrame, table: Table
+def _encoded(schema: Schema, by_cluster: bool, table: Table) -> Sample:
+    sample = schema.encode(table)
+    return with_clusters_as_groups(sample) if by_cluster else sample
+
+
+def _after(encode: Callable[[Table], Sample], function: Callable[[Sample], Any], table: Table) -> Any:
+    return function(encode(table))
+
+
+def _group_numbers(sample: Sample) -> np.ndarray:
+    assert sample.groups is not None
+    return np.unique(sample.groups.numbers)
+
+
+def _coded_blocks(answer_keys: AnswerKeys, by_cluster: bool, sample: Sample) -> _Blocks:
+    # A cluster's weight is known only once its rows have come together.
+    sample = with_clusters_as_groups(sample) if by_cluster else sample
+    return _Blocks(fitting_blocks(sample, answer_keys, n_jobs=1))
+
+
+def _typed(
+    function: Callable[[Sample], pd.DataFrame], meta: pd.DataFrame, sample: Sample
 ) -> pd.DataFrame:
-    return function(schema.encode(table)).astype(meta.dtypes)
+    return function(sample).astype(meta.dtypes)
 
 
 def _sum_over_blocks(call: bytes, partition: _Blocks) -> Any:

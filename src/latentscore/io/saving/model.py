@@ -20,6 +20,7 @@ from latentscore.model import FAMILIES, SHIFT, Item, Kind, Model, ParameterTable
 from latentscore.model.building import baseline_rows
 from latentscore.model.items import check_dimensions, typed_item
 from latentscore.model.parameters import KINDS, Statuses
+from latentscore.model.random_effects import MOST_EFFECTS, random_rows
 from latentscore.model.shape import SHAPE_ROWS
 
 _STATUSES = {status.name.lower(): status for status in Status}
@@ -69,6 +70,12 @@ def model_from_dict(saved: Any, schema: Schema) -> Model:
     }
     require(len(statuses) == len(entries), "list of distinct parameters", parameters)
     _check_rows(statuses, items, len(names), n_classes, len(schema.design.names))
+    random = {row for row in statuses if row.kind == Kind.RANDOM}
+    slopes = sorted({row.column for row in random} - {0})
+    is_sound = random == set(random_rows(slopes) if schema.group is not None else ())
+    is_simple = len(names) == n_classes == 1 and SHAPE_ROWS[0] not in statuses
+    is_sound &= not random or (is_simple and len(slopes) < MOST_EFFECTS)
+    require(is_sound, "set of random effects", parameters)
     table, values = ParameterTable(statuses), {row: value for row, _, _, value in entries}
     return Model(items, names, n_classes, table, np.array([values[row] for row in table.rows]))
 
@@ -116,7 +123,7 @@ def _check_rows(
     needed = baseline_rows(items, n_dimensions, n_classes).keys()
     for row in needed - statuses.keys():
         require(False, f"value for {row}", None)
-    possible = {*needed, Row(Kind.MEMBERSHIP)}
+    possible = {*needed, Row(Kind.MEMBERSHIP), *random_rows(range(1, MOST_EFFECTS))}
     if n_dimensions == n_classes == 1 and statuses.keys() >= set(SHAPE_ROWS):
         possible |= set(SHAPE_ROWS)
     for row, status in statuses.items():

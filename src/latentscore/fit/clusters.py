@@ -1,0 +1,42 @@
+"""The share of a fitted factor's variance that lies between its clusters."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from latentscore.engine.backends.datasets import Dataset
+from latentscore.engine.backends.threads import serial_blas
+from latentscore.fit.optimiser import Ascent
+from latentscore.fit.problem import Problem, Settings
+from latentscore.fit.progress import Progress
+from latentscore.model import Kind, Model, Row, Status
+from latentscore.results.calibration import Calibration
+
+_TOLERANCE, _MOST_ITERATIONS = 1e-4, 200
+
+
+def with_cluster_effects(calibration: Calibration) -> tuple[Model, Dataset] | None:
+    """The model with a random intercept for its clusters, and its rows grouped by them.
+
+    The items and the means stay as they were fitted. None unless the fit has clusters, one normal
+    or flexible factor, and no random effects of its own.
+    """
+    model, training = calibration.model, calibration.training
+    if training is None or not training.dataset.clustered:
+        return None
+    if len(model.dimensions) > 1 or model.has_classes or model.n_random_effects:
+        return None
+    rows, between, within = model.table.rows, Row(Kind.RANDOM), Row(Kind.LOG_VARIANCE)
+    statuses = {row: Status.FREE if row.kind == within.kind else Status.FIXED for row in rows}
+    shape = [row for row in rows if row.kind == Kind.SHAPE]
+    model = model.with_table(model.table.changed(statuses | {between: Status.FREE}, shape))
+    log_half = model.value(within) - np.log(2)
+    model = model.with_known({within: log_half, between: np.exp(log_half / 2)})
+    model = replace(model, priors=training.optimum.model.priors)
+    dataset = training.dataset.grouped_by_cluster()
+    runner = dataset.runner(model, False, calibration.n_jobs)
+    if runner.n_independent == runner.totals.n_rows:
+        return None
+    with serial_blas(), Progress("Fitting the clusters' variance") as progress:
+        problem = Problem(model, runner, Settings(_TOLERANCE, _MOST_ITERATIONS, progress))
+        return Ascent(problem, model).run(_TOLERANCE).model, dataset

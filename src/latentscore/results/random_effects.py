@@ -1,0 +1,106 @@
+"""The random effects' covariance and the intraclass correlation, in the user's own units."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from latentscore.exceptions import InputError
+from latentscore.model import Kind, Model
+from latentscore.model.random_effects import random_columns, raw_factor
+from latentscore.results.calibration import Calibration
+from latentscore.results.labels import design_at
+
+_STEP = 1e-6
+
+
+def require_groups(calibration: Calibration, what: str) -> None:
+    if not calibration.model.n_random_effects:
+        raise InputError(
+            f"{what} needs a model with random effects, such as MNLFA(random='1 + time | id')."
+        )
+
+
+def refuse_groups(calibration: Calibration, what: str) -> None:
+    if calibration.model.n_random_effects:
+        raise InputError(
+            f"{what} takes the rows to be independent, so it does not support random. Use a fit "
+            "without random to one row from each group, such as the first wave."
+        )
+
+
+def effect_names(calibration: Calibration) -> list[str]:
+    names = calibration.schema.design.names
+    return ["intercept", *(names[column] for column in random_columns(calibration.model)[1:])]
+
+
+def random_covariance(calibration: Calibration) -> pd.DataFrame:
+    factor, names = raw_factor(calibration.model, calibration.schema.design), effect_names(calibration)
+    return pd.DataFrame(factor @ factor.T, names, names)
+
+
+def covariance_rows(calibration: Calibration, confidence: float) -> pd.DataFrame:
+    """Rows of `parameters`, by their number in the table, in place of the triangular factor's."""
+    model, design = calibration.model, calibration.schema.design
+    numbers, columns = np.flatnonzero(model.table.is_a(Kind.RANDOM)), random_columns(model)
+    high, low = np.tril_indices(len(columns))
+
+    def entries(model: Model) -> np.ndarray:
+        factor = raw_factor(model, design)
+        return (factor @ factor.T)[high, low]
+
+    estimate, se, is_variance = entries(model), _errors(calibration, entries), high == low
+    margin, z = calibration.critical_value(confidence) * se, estimate / se
+    # A variance's interval is made on the scale of the SD, and it has no Wald test.
+    sd = np.sqrt(np.abs(estimate))
+    ends = [np.maximum(sd + side * margin / (2 * sd), 0) ** 2 for side in (-1, 1)]
+    z[is_variance] = np.nan
+    terms = [design.names[column] for column in columns]
+    rows = {
+        "kind": np.where(is_variance, "random_variance", "random_covariance"),
+        "term": [",".join(dict.fromkeys([terms[j], terms[k]])) for k, j in zip(high, low, strict=True)],
+        "estimate": estimate,
+        "se": se,
+        "ci_low": np.where(is_variance, ends[0], estimate - margin),
+        "ci_high": np.where(is_variance, ends[1], estimate + margin),
+        "z": z,
+        "p_value": 2 * stdtr(calibration.error_df, -np.abs(z)),
+        "marginal": np.nan,
+    }
+    return pd.DataFrame(rows, numbers)
+
+
+def between_share(model: Model, design: np.ndarray) -> np.ndarray:
+    """The share of θ's variance, given the covariates, that is due to the random effects."""
+    return 1 - model.residual_sd(design) ** 2 / model.latent_covariance(design)[:, 0, 0]
+
+
+def intraclass_correlation(
+    calibration: Calibration, covariates: Any, confidence: float
+) -> pd.Series:
+    design = design_at(calibration.schema, covariates)
+    [share] = between_share(calibration.model, design)
+    [se] = _errors(calibration, lambda model: between_share(model, design))
+    # The interval is made on the scale of the ratio of the two SDs, which can be 0.
+    ratio = np.sqrt(share / (1 - share))
+    margin = calibration.critical_value(confidence) * se / (2 * ratio * (1 - share) ** 2)
+    low, high = np.maximum([ratio - margin, ratio + margin], 0) ** 2
+    return pd.Series(
+        {"estimate": share, "se": se, "ci_low": low / (1 + low), "ci_high": high / (1 + high)}
+    )
+
+
+def _errors(calibration: Calibration, function: Callable[[Model], np.ndarray]) -> np.ndarray:
+    """By the delta method, for a function of the variances."""
+    model, (covariance, undetermined) = calibration.model, calibration.uncertainty()
+    numbers = np.flatnonzero(model.table.is_a(Kind.RANDOM) | model.table.is_a(Kind.LOG_VARIANCE))
+    steps = _STEP * (np.arange(len(model.values)) == numbers[:, None])
+    up, down = (
+        np.array([function(model.with_values(model.values + step)) for step in side])
+        for side in (steps, -steps)
+    )
+    slopes = (up - down) / (2 * _STEP)
+    variances = (slopes * (covariance[np.ix_(numbers, numbers)] @ slopes)).sum(axis=0)
+    return np.where(undetermined[numbers] @ np.abs(slopes) > 0, np.nan, np.sqrt(np.abs(variances)))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from latentscore import MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL, score
+from latentscore import MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL, score, simulate
 from latentscore.exceptions import DataWarning, InputError
 from latentscore.fit.progress import Progress
 
@@ -247,3 +247,25 @@ def test_a_worker_killed_midway_changes_nothing(client, people, monkeypatch):
     assert_same_fit(remote, local)
     client.wait_for_workers(2)
     assert killed[0] not in client.run(os.getpid).values()
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_groups_may_span_partitions(client, shuffled):
+    sample = simulate.repeated_measures(n=225, random_state=0)
+    data = sample.X.join(sample.covariates).assign(w=lambda rows: 1 + rows["id"] % 3)
+    data = data.sample(frac=1, random_state=0) if shuffled else data
+    lazy = spread(data, [0, 202, 202, 501, 900])
+    options = {"mean": "time", "variance": None, "dif": None, "random": "1 + time | id"}
+    here, there = (MNLFA(**options).fit(rows, sample_weight="w") for rows in (data, lazy))
+    columns = ["estimate", "se"]
+    np.testing.assert_allclose(there.parameters()[columns], here.parameters()[columns], atol=1e-5)
+    pd.testing.assert_frame_equal(there.score().compute(), here.score(), atol=1e-5)
+    for table in (MNLFA.random_effects, lambda model: score.change(model, "time", 0, 3)):
+        pd.testing.assert_frame_equal(
+            table(there).sort_index(), table(here).sort_index(), atol=1e-5
+        )
+    clustered = TwoPL(items=list(sample.X)).fit(lazy, cluster="id", sample_weight="w")
+    for model in (there, clustered):
+        draws = score.plausible_values(model, random_state=0).compute().sort_index()
+        first, second = (draws[wave::4].to_numpy().ravel() for wave in (0, 1))
+        assert np.corrcoef(first, second)[0, 1] == pytest.approx(0.8, abs=0.08)

@@ -104,7 +104,11 @@ class Schema:
         if table.unnamed_X:
             names = [item.name for item in self.items]
             table = replace(table, X=_named(table.X, "X", self.x_columns, names))
-        if table.unnamed_covariates and table.covariates is not None and (design.sources or self.group):
+        if (
+            table.unnamed_covariates
+            and table.covariates is not None
+            and (design.sources or self.group)
+        ):
             named = _named(
                 table.covariates, "covariates", self.covariate_columns, design.covariates
             )

@@ -97,7 +97,9 @@ def _part_to_dict(node: Node, part: int) -> dict[str, Any]:
     return {"kind": kind, "text": node.text, "index": part}
 
 
-def fields_from_dict(saved: Any) -> tuple[tuple[ItemCoding, ...], Names, Design, Names, Names, str | None]:
+def fields_from_dict(
+    saved: Any,
+) -> tuple[tuple[ItemCoding, ...], Names, Design, Names, Names, str | None]:
     try:
         saved = {"group": None} | saved if isinstance(saved, dict) else saved
         items, left_out, x_columns, others, design, group = read_fields(

@@ -110,7 +110,9 @@ class Grouping(NamedTuple):
     @classmethod
     def of(cls, labels: np.ndarray) -> "Grouping":
         distinct, of_row, sizes = np.unique(labels, return_inverse=True, return_counts=True)
-        return cls(distinct, of_row, np.argsort(of_row, kind="stable"), np.append(0, sizes.cumsum()))
+        return cls(
+            distinct, of_row, np.argsort(of_row, kind="stable"), np.append(0, sizes.cumsum())
+        )
 
     @property
     def sizes(self) -> np.ndarray:
@@ -201,7 +203,9 @@ class Block:
         return parts
 
 
-def cut(keep: np.ndarray, answer_keys: AnswerKeys, groups: Groups | None = None) -> list[np.ndarray]:
+def cut(
+    keep: np.ndarray, answer_keys: AnswerKeys, groups: Groups | None = None
+) -> list[np.ndarray]:
     """The positions of the kept rows, in an even number of equal blocks (or one)."""
     positions = np.flatnonzero(keep)
     n_blocks = -(-len(positions) // answer_keys.rows_per_block)

@@ -116,10 +116,10 @@ class GroupPosteriors:
                 out.curvature[: len(scores) ** 2] = self._latent_curvature().ravel() / 2
         out.loglik[:] = self.row_logliks
         out.class_probabilities[:] = 1.0
-        out.means.flat, out.covariances.flat = self.means, self.variances
+        out.means[:, 0, 0], out.covariances[:, 0, 0, 0] = self.means, self.variances
         reach = REACH * np.sqrt(np.abs(self.variances))
         precision = max(moments[:, kernels.PRECISION_GIVEN_Z].max(), self.rows.sds.min() ** -2)
-        out.extent.flat = (reach - self.means).max(), (reach + self.means).max(), precision
+        out.extent[:, 0, 0] = (reach - self.means).max(), (reach + self.means).max(), precision
         return out
 
     @property

@@ -163,7 +163,9 @@ def _chunks(
 ) -> Iterator[_Chunk]:
     nodes, n_classes = rule.nodes(block, model, layout), model.n_classes
     for cells, tracked in _factors(block, model, layout, nodes, observed, out):
-        factors = layout.parameters.gather(tracked.reshape(len(tracked), math.prod(tracked.shape[1:])))
+        factors = layout.parameters.gather(
+            tracked.reshape(len(tracked), math.prod(tracked.shape[1:]))
+        )
         # The constant polynomial's coefficient is √mass × the class's mean score.
         means = factors.reshape(len(factors), *tracked.shape[1:])[..., 0]
         shares = np.sqrt(out.class_probabilities[block.rows.cell_start[cells]])

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -168,7 +168,8 @@ class Nested(Grid):
     def first(cls, model: Model, layout: Layout, level: int) -> "Nested":
         """A first guess, on a scale where θ has about unit variance."""
         grid, is_exact = _first_grid(model), layout.plan.is_normal
-        return cls(*astuple(grid), model.n_random_effects, 1 if is_exact else level, is_exact)
+        level = 1 if is_exact else level
+        return cls(grid.low, grid.spacing, grid.shape, 1.0, model.n_random_effects, level, is_exact)
 
     @property
     def is_rough(self) -> bool:  # type: ignore[override]
@@ -206,7 +207,9 @@ class Nested(Grid):
         return replace(self._on(grid), level=self.level + 1) if isinstance(grid, Grid) else None
 
     def _on(self, grid: Grid) -> "Nested":
-        return Nested(*astuple(grid), self.n_effects, self.level, self.is_exact)
+        return replace(
+            self, low=grid.low, spacing=grid.spacing, shape=grid.shape, fineness=grid.fineness
+        )
 
 
 Rule = Grid | Adaptive

@@ -57,8 +57,12 @@ class Scorer:
 
         def fill_groups(groups: GroupPosteriors) -> None:
             block = groups.block
-            means, variances = joint_modes(groups) if method == "map" else (groups.means, groups.variances)
-            for whole, part in zip(result, (groups.row_logliks, 1.0, means, variances), strict=True):
+            means, variances = (
+                joint_modes(groups) if method == "map" else (groups.means, groups.variances)
+            )
+            for whole, part in zip(
+                result, (groups.row_logliks, 1.0, means, variances), strict=True
+            ):
                 whole.reshape(n)[block.positions] = part
 
         if self.model.n_random_effects and method in ("eap", "map"):

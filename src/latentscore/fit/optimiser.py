@@ -197,9 +197,7 @@ class Ascent:
             trial = self._evaluate(point.x + length * direction, task)
             rise, slope = trial.objective - point.objective, 2 * gain * length
             # Near the top the integration error hides the rise, and the gradients are trusted.
-            noise = problem.runner.n * (
-                _GRID_NOISE if type(trial.rule) is Grid else _CENTRED_NOISE
-            )
+            noise = problem.runner.n * (_GRID_NOISE if type(trial.rule) is Grid else _CENTRED_NOISE)
             trapezoid = slope + length * (trial.gradient @ direction)
             if rise > _SUFFICIENT_RISE * slope or (
                 rise > -noise and slope < 10 * noise and trapezoid > 0

@@ -86,6 +86,15 @@ def curvature_at(
     return Curvature(factor * sums.gradient, factor * sums.matrix, spread)
 
 
+def effective_parameters(optimum: Optimum, runner: Runner) -> float:
+    """trace(information⁻¹ × the scores' covariance): the number of parameters × a design effect."""
+    model, layout = optimum.model, Layout(optimum.model)
+    found = curvature_at(model, layout, optimum.rule, runner, robust=True)
+    free = (model.table.has(Status.FREE) & ~optimum.at_edge)[layout.parameters.free_rows]
+    inverse = invert(found._replace(score_covariance=None), free)[0]
+    return float((inverse * found.score_covariance).sum() + model.table.n_free - free.sum())
+
+
 def invert(curvature: Curvature, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The covariance of the `free` parameters, and which of them are undetermined."""
     size, at = len(free), np.ix_(free, free)

@@ -6,6 +6,7 @@ from latentscore.metrics.dependence import q3
 from latentscore.metrics.dif import dif_tests
 from latentscore.metrics.dif_effects import dif_score_shift, dif_summary, wabc
 from latentscore.metrics.information import information
+from latentscore.metrics.intraclass import intraclass_correlation
 from latentscore.metrics.items import item_fit
 from latentscore.metrics.overall import overall_fit
 from latentscore.metrics.parameters import matched_parameters, parameter_recovery
@@ -26,6 +27,7 @@ __all__ = [
     "dif_tests",
     "eta_squared",
     "information",
+    "intraclass_correlation",
     "item_fit",
     "log_likelihood_scorer",
     "matched_parameters",

@@ -1,7 +1,8 @@
 """Several fits of the same answers, side by side."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,23 @@ from scipy.special import chdtrc
 
 from latentscore.data.items.coding import ItemCoding
 from latentscore.data.messages import listed, shown
+from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.blocks import Block
 from latentscore.exceptions import DataWarning, InputError, warn
+from latentscore.inference.covariance import effective_parameters
 from latentscore.model import SHIFT, Item, Kind, Row, Status
 from latentscore.results.calibration import Calibration, FitStatistics, calibration_of
 
 _LOGLIK_SLACK = 0.05
+
+
+class _Test(NamedTuple):
+    against: Any = None
+    lr: float = np.nan
+    df: float = np.nan
+    p_value: float = np.nan
+    note: str = ""
+    scaling: float = np.nan
 
 
 def compare(*models: Any) -> pd.DataFrame:
@@ -30,6 +42,12 @@ def compare(*models: Any) -> pd.DataFrame:
         A row for each model, in order: `loglik`, `n_params`, `aic`, `bic`, and `delta_aic` and
         `delta_bic` from the best. `lr`, `df` and `p_value` test a model `against` the largest
         other one that is nested in it. If there is no valid test, `note` says why.
+
+    Notes
+    -----
+    With sampling weights or clusters, `lr` is divided by `scaling`, as in Satorra and Bentler's
+    (2001) difference test. One more random effect is tested on the edge of its range, against
+    an even mixture of χ² with `df` and `df` − 1 degrees of freedom (Stram & Lee, 1994).
 
     Examples
     --------
@@ -51,8 +69,9 @@ def compare(*models: Any) -> pd.DataFrame:
     for criterion in ("aic", "bic"):
         table[f"delta_{criterion}"] = table[criterion] - table[criterion].min()
     table["after_search"] = [fit.follows_search for fit in fits.values()]
-    tests = [_ratio_test(name, fits, statistics) for name in fits]
-    return table.join(pd.DataFrame(tests, table.index, ["against", "lr", "df", "p_value", "note"]))
+    effective = cache(lambda name: _effective_parameters(fits[name]))
+    tests = [_ratio_test(name, fits, statistics, effective) for name in fits]
+    return table.join(pd.DataFrame(tests, table.index))
 
 
 def _named(models: Any) -> dict[Any, Any]:
@@ -127,32 +146,56 @@ def _waves(block: Block, items: tuple[ItemCoding, ...]) -> float:
 
 
 def _ratio_test(
-    name: Any, fits: dict[Any, Calibration], statistics: dict[Any, FitStatistics]
-) -> tuple[Any, float, float, float, str]:
+    name: Any,
+    fits: dict[Any, Calibration],
+    statistics: dict[Any, FitStatistics],
+    effective: Callable[[Any], float],
+) -> _Test:
     own = statistics[name]
     smaller = [other for other in fits if statistics[other].n_params < own.n_params]
     nested = [other for other in smaller if _is_nested(fits[other], fits[name])]
     if not nested:
         note = "no smaller model is nested in it with the same dimensions and classes"
-        return None, np.nan, np.nan, np.nan, note if smaller else ""
+        return _Test(note=note if smaller else "")
     against = max(nested, key=lambda k: (not fits[k].follows_search, statistics[k].n_params))
     pair, base = (fits[name], fits[against]), statistics[against]
     gain = own.loglik * own.weight_factor - base.loglik * base.weight_factor
+    added = pair[0].model.n_random_effects - pair[1].model.n_random_effects
+    is_robust = any(fit.is_robust for fit in pair)
     obstacles = {
         "a search chose the effects": any(fit.follows_search for fit in pair),
-        "sampling weights or clusters distort the ratio": any(fit.is_robust for fit in pair),
+        "the fits have different clusters or kinds of weight": (own.errors, own.n_clusters)
+        != (base.errors, base.n_clusters),
+        "scaling the ratio for weights or clusters needs the answers": is_robust
+        and any(fit.training is None for fit in pair),
+        "no scaled test holds for a random variance": is_robust and added,
+        "add one random effect at a time": added > 1,
         "a fit is short of its optimum": gain < -_LOGLIK_SLACK
         or not (own.converged and base.converged),
     }
     if note := "; ".join(reason for reason, applies in obstacles.items() if applies):
-        return against, np.nan, np.nan, np.nan, note
-    ratio, df = max(2 * gain, 0.0), own.n_params - base.n_params
-    return against, ratio, float(df), float(chdtrc(df, ratio)), ""
+        return _Test(against, note=note)
+    df = float(own.n_params - base.n_params)
+    scaling = (effective(name) - effective(against)) / df if is_robust else 1.0
+    if not scaling > 0:
+        return _Test(against, note="the clusters or people are too few to scale the ratio")
+    ratio = max(2 * gain, 0.0) / scaling
+    p_value = chdtrc(df, ratio)
+    if added:
+        p_value = (p_value + (chdtrc(df - 1, ratio) if df > 1 else ratio == 0)) / 2
+    return _Test(against, ratio, df, float(p_value), "", scaling)
+
+
+def _effective_parameters(fit: Calibration) -> float:
+    with serial_blas():
+        return effective_parameters(fit.fitted_people("").optimum, fit.runner())
 
 
 def _is_nested(small: Calibration, large: Calibration) -> bool:
     """Whether `small` restricts `large`. Fewer classes or dimensions lie on its boundary."""
     if small.model.n_classes != large.model.n_classes or _shapes(small) != _shapes(large):
+        return False
+    if small.schema.group not in (None, large.schema.group):
         return False
     scales = dict(zip(large.schema.design.names, large.schema.design.scale, strict=True))
     design = small.schema.design

@@ -8,6 +8,7 @@ from latentscore.plot.scores import score_comparison
 from latentscore.plot.shape import trait_shape
 from latentscore.plot.study import study_results
 from latentscore.plot.thresholds import class_profiles, person_item_map
+from latentscore.plot.trajectories import trajectories
 
 __all__ = [
     "category_curves",
@@ -23,4 +24,5 @@ __all__ = [
     "standard_error",
     "study_results",
     "trait_shape",
+    "trajectories",
 ]

@@ -11,6 +11,12 @@ from latentscore.model.shape import SHAPE_LABELS
 
 Z_KINDS = ("correlation_z", "partial_correlation_z")
 """Fisher's z of a correlation with the first dimension, and of one given all earlier ones."""
+RANDOM_KINDS = ("random_variance", "random_covariance")
+
+
+def pair_term(first: str, second: str) -> str:
+    """The term of a random variance or covariance."""
+    return first if first == second else f"{first},{second}"
 
 
 def kind_of(row: Row, model: Model) -> str:
@@ -39,6 +45,9 @@ def category_of(row: Row, model: Model, schema: Schema) -> Any:
 
 def describe(row: Row, model: Model, schema: Schema) -> str:
     """A parameter in words, for messages."""
+    if row.kind == Kind.RANDOM:
+        effect = f"slope of {schema.design.names[row.column]!r}" if row.column else "intercept"
+        return f"the variance of the random {effect}"
     kind = Kind(row.kind).name.lower().removeprefix("log_").replace("_", " ")
     owner = schema.items[row.item].name if row.item >= 0 else dimension_of(row, model)
     text = "the share" if row.kind == Kind.MEMBERSHIP else f"the {kind} of {owner!r}"

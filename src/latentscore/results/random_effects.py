@@ -12,6 +12,7 @@ from latentscore.model import Kind, Model
 from latentscore.model.random_effects import random_columns, raw_factor
 from latentscore.results.calibration import Calibration
 from latentscore.results.labels import design_at
+from latentscore.results.naming import RANDOM_KINDS, pair_term
 
 _STEP = 1e-6
 
@@ -37,7 +38,10 @@ def effect_names(calibration: Calibration) -> list[str]:
 
 
 def random_covariance(calibration: Calibration) -> pd.DataFrame:
-    factor, names = raw_factor(calibration.model, calibration.schema.design), effect_names(calibration)
+    factor, names = (
+        raw_factor(calibration.model, calibration.schema.design),
+        effect_names(calibration),
+    )
     return pd.DataFrame(factor @ factor.T, names, names)
 
 
@@ -59,8 +63,8 @@ def covariance_rows(calibration: Calibration, confidence: float) -> pd.DataFrame
     z[is_variance] = np.nan
     terms = [design.names[column] for column in columns]
     rows = {
-        "kind": np.where(is_variance, "random_variance", "random_covariance"),
-        "term": [",".join(dict.fromkeys([terms[j], terms[k]])) for k, j in zip(high, low, strict=True)],
+        "kind": np.where(is_variance, *RANDOM_KINDS),
+        "term": [pair_term(terms[j], terms[k]) for k, j in zip(high, low, strict=True)],
         "estimate": estimate,
         "se": se,
         "ci_low": np.where(is_variance, ends[0], estimate - margin),

@@ -12,6 +12,8 @@ from latentscore.data.messages import listed
 from latentscore.model import Kind, Status
 from latentscore.results import tables
 from latentscore.results.calibration import Calibration
+from latentscore.results.labels import design_at
+from latentscore.results.random_effects import between_share
 
 _MOST_ROWS, _MOST_NAMES, _MANY_LEVELS = 120, 30, 4
 _REPORTS_BEFORE = {
@@ -151,6 +153,11 @@ def _facts(calibration: Calibration, confidence: float) -> dict[str, str]:
         "Scale": _scale(calibration),
         "Standard errors": f"{ERRORS[statistics.errors]}; {confidence:.0%} intervals",
     }
+    if model.n_random_effects:
+        [share] = between_share(model, design_at(calibration.schema))
+        facts = {"Rows" if name == "People" else name: fact for name, fact in facts.items()}
+        facts["Groups"] = f"by {calibration.schema.group}; log_variance is the residual's"
+        facts["Intraclass correlation"] = f"{share:.3f}, at typical covariates"
     if model.n_classes > 1:
         facts["Class shares"] = ", ".join(f"{share:.3f}" for share in calibration.population.shares)
     if (starts := calibration.reports.get("starts")) is not None:

@@ -294,7 +294,9 @@ def _encoded(schema: Schema, by_cluster: bool, table: Table) -> Sample:
     return with_clusters_as_groups(sample) if by_cluster else sample
 
 
-def _after(encode: Callable[[Table], Sample], function: Callable[[Sample], Any], table: Table) -> Any:
+def _after(
+    encode: Callable[[Table], Sample], function: Callable[[Sample], Any], table: Table
+) -> Any:
     return function(encode(table))
 
 

@@ -79,7 +79,9 @@ def _joined(*samples: Sample) -> Sample:
     parts = {name: np.concatenate([getattr(s, name) for s in samples]) for name in _arrays(first)}
     numbers, labels, columns = zip(*(s.groups for s in samples if s.groups), strict=True)
     groups = Groups(np.concatenate(numbers), pd.concat(labels), pd.concat(columns))
-    return replace(first, index=first.index.append([s.index for s in samples[1:]]), groups=groups, **parts)
+    return replace(
+        first, index=first.index.append([s.index for s in samples[1:]]), groups=groups, **parts
+    )
 
 
 def _arrays(sample: Sample) -> dict[str, Any]:

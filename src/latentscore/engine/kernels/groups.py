@@ -1,8 +1,8 @@
 """The integral over each group's random effects, given its rows' likelihoods on an even grid.
 
 A row's θ is normal around a = mean + slopes · z, where z is its group's and standard normal. The
-row's *message* is ∫ likelihood(θ) N(θ; a, SD²) dθ. Gauss-Hermite nodes for z are centred on the mode
-of the messages' product. Until the mode is found lanes are values of θ, and then values of z.
+row's *message* is ∫ likelihood(θ) N(θ; a, SD²) dθ. Gauss-Hermite nodes for z are centred on the
+mode of the messages' product. Until the mode is found lanes are values of θ, and then values of z.
 """
 
 import math

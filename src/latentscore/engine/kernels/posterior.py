@@ -130,7 +130,12 @@ def integrate(
     The posterior is log-concave, so a window of bands can grow from any start until both of its
     edges are negligible. The start changes the cost, but not the result.
     """
-    density, active, band, n_bands = work.fields[c, DENSITY], work.active[c], rule.band, rule.n_bands
+    density, active, band, n_bands = (
+        work.fields[c, DENSITY],
+        work.active[c],
+        rule.band,
+        rule.n_bands,
+    )
     low, high = work.windows[c, level, 0], work.windows[c, level, 1]
     high = high if high else n_bands
     start, stop, peak = low * band, high * band, -math.inf

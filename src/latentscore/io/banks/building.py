@@ -1,6 +1,7 @@
 """A model in which every parameter is known."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -42,12 +43,13 @@ def calibration_from(
             "or drop its rows of the kind 'shape'."
         )
     check_item_types(bank, spec)
-    kinds = spec.reading().item_kinds
+    reading = spec.reading()
+    kinds = reading.item_kinds
     scales = {}
     for item, intercepts in bank.intercepts().items():
         kind = kinds.get(item, "ordinal") if isinstance(kinds, Mapping) else kinds
         scales[item] = _scale(item, intercepts, bank, spec) if kind == "ordinal" else kind
-    terms = list(dict.fromkeys(entry.term for entry in bank.entries))
+    terms = list(dict.fromkeys(e.term for e in bank.entries if e.label != "random_covariance"))
     mirrored = [item for item, facts in bank.facts.items() if facts.mirror is not None]
     schema = Schema.declare(
         scales,
@@ -57,7 +59,7 @@ def calibration_from(
         missing_values=spec.missing_values,
         missing_covariates=spec.missing_covariates,
     )
-    schema = with_bank_categories(schema, bank, is_complete=True)
+    schema = with_bank_categories(replace(schema, group=reading.group), bank, is_complete=True)
     model = build(spec, schema)
     check_facts(bank, model, schema)
     known = known_values(bank, model, schema, is_complete=True)
@@ -65,7 +67,9 @@ def calibration_from(
     lacking = [
         row
         for row, status in baseline.items()
-        if (row.item >= 0 or row.kind == Kind.SHAPE) and status != Status.FIXED and row not in known
+        if (row.item >= 0 or row.kind in (Kind.SHAPE, Kind.RANDOM))
+        and status != Status.FIXED
+        and row not in known
     ]
     if lacking:
         parts = listed(lacking, 5, lambda row: describe(row, model, schema))
@@ -83,6 +87,9 @@ def _population(model: Model, schema: Schema, bank: Bank, priors: dict[Kind, flo
     """θ over everyone. A baseline that covariates move holds only where they are all 0."""
     moved = {(row.kind, row.position) for row in model.table.rows if row.item < 0 and row.column}
     moved |= {(Kind.LOG_VARIANCE, position) for kind, position in moved if kind == Kind.MEAN}
+    if model.n_random_effects and (model.n_random_effects > 1 or moved):
+        moved.add((Kind.LOG_VARIANCE, 0))  # its value over everyone includes the random effects
+        model = model.without(row for row in model.table.rows if row.kind == Kind.RANDOM)
     assumed = {
         row: priors[Kind(row.kind)]
         for row in model.table.rows

@@ -11,6 +11,7 @@ from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.tables.cells import key_of
 from latentscore.exceptions import InputError
 from latentscore.io.banks.facts import Facts
+from latentscore.io.banks.random_effects import known_factor
 from latentscore.io.banks.reading import Bank, Entry
 from latentscore.model import FAMILIES, SHIFT, Item, Kind, Model, Row, Status
 from latentscore.model.shape import SHAPE_LABELS, SHAPE_ROWS
@@ -28,10 +29,10 @@ def known_values(bank: Bank, model: Model, schema: Schema, is_complete: bool) ->
     columns = {
         frozenset(name.split(":")): column for column, name in enumerate(schema.design.names)
     }
-    known: dict[Row, float] = {}
+    known = known_factor(bank, model, schema)
     thresholds: dict[Row, list[Row]] = {}
     plain: dict[Row, float] = {}
-    for entry in bank.entries:
+    for entry in (entry for entry in bank.entries if entry.kind != Kind.RANDOM):
         if (column := columns.get(frozenset(entry.term.split(":")))) is None:
             raise unknown_name(
                 entry.term, schema.design.names, "The table of parameters", "a term of the model"

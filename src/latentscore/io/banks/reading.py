@@ -15,9 +15,10 @@ from latentscore.io.banks.facts import Facts, number_in, read_facts
 from latentscore.model import Kind
 from latentscore.model.parameters import KINDS
 from latentscore.model.styles import NAMED_STYLES, stated_styles
-from latentscore.results.naming import Z_KINDS
+from latentscore.results.naming import RANDOM_KINDS, Z_KINDS
 
-_KINDS = KINDS | dict.fromkeys(Z_KINDS, Kind.CORRELATION)
+_KINDS: dict[str, Kind] = {name: kind for name, kind in KINDS.items() if kind != Kind.RANDOM}
+_KINDS |= dict.fromkeys(Z_KINDS, Kind.CORRELATION) | dict.fromkeys(RANDOM_KINDS, Kind.RANDOM)
 _SLOPE = re.compile(r"(?:discrimination|loading)(?:_(?!se$)(?!.*_se$)(.+))?")
 _SHARED_COLUMNS = (
     r"item|class|item_type|reversed|mirror|scale|unused|categories|weights_.+|Unnamed: 0|"

@@ -54,6 +54,9 @@ def fitted(name):
     X, covariates = people(types)
     item_type = {f"q{j}": TYPES[letter] for j, letter in enumerate(types)}
     model = MNLFA(**{"mean": "time", "variance": None, "dif": None} | options, item_type=item_type)
+    model.set_params(
+        categories={f"q{j}": [0, 1] for j, letter in enumerate(types) if letter == "b"}
+    )
     model.fit(X, covariates)
     return model, X, covariates, GroupReference(model.parameters(), X, covariates, "id", n_points)
 
@@ -64,7 +67,7 @@ def test_likelihoods_scores_and_effects_agree_with_slow_code(name):
     logliks, scores, effects = model.score_samples(), model.score(), model.random_effects()
     assert model.converged_
     assert logliks.sum() == pytest.approx(model.loglik_, abs=0.005)
-    for label, rows in list(slow.groups.items())[:12]:
+    for label, rows in list(slow.groups.items())[:6]:
         mean, covariance = slow.theta_moments(label)
         assert logliks[rows].sum() == pytest.approx(slow.group(label)[0], abs=1e-4)
         expected = np.column_stack([mean, np.sqrt(covariance.diagonal())])

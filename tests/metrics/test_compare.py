@@ -30,15 +30,34 @@ def test_each_model_is_tested_against_the_largest_nested_one(sample):
     assert table.index[table["p_value"].isna()].tolist() == ["rasch", "search"]
 
 
-def test_no_ratio_test_across_classes_dimensions_families_or_with_weights():
+def test_no_ratio_test_across_classes_dimensions_or_families():
     X = simulate.response_styles(500, 8, "classes", random_state=0).X
     others = [MixedPCM(n_init=2), MultidimPCM(styles=["ers"]), MNLFA(), MNLFA(item_type="gpcm")]
     table = metrics.compare([model.fit(X) for model in [PartialCredit(), *others]])
     assert table.index[table["p_value"].notna()].tolist() == ["MNLFA 2"]
-    weights = np.arange(500) % 3 + 1
-    table = metrics.compare([m.fit(X, sample_weight=weights) for m in (PartialCredit(), others[3])])
-    assert table["p_value"].isna().all()
-    assert "weights" in table.loc["MNLFA", "note"]
+
+
+def test_the_ratio_is_scaled_for_clusters_and_weights():
+    sample = simulate.pooled_studies(n=3000, n_items=6, dif_share=0, random_state=0)
+    X, covariates = sample.X, sample.covariates[["gender"]]
+
+    def test(rows, **design):
+        fits = [MNLFA(mean="gender", variance="gender", dif=dif) for dif in (None, {"item1": "."})]
+        table = metrics.compare(
+            [fit.fit(X.iloc[rows], covariates.iloc[rows], **design) for fit in fits]
+        )
+        return table.iloc[1]
+
+    everyone = np.arange(len(X))
+    plain, tripled = test(everyone), test(everyone.repeat(3), cluster=everyone.repeat(3))
+    assert plain["scaling"] == 1
+    assert tripled["scaling"] == pytest.approx(3, rel=0.1)
+    assert tripled["lr"] * tripled["scaling"] == pytest.approx(3 * plain["lr"], rel=1e-3)
+    weights = np.random.default_rng(0).uniform(0.1, 3, len(X))
+    design_effect = (weights**2).mean() / weights.mean() ** 2
+    assert test(everyone, sample_weight=weights)["scaling"] == pytest.approx(design_effect, rel=0.1)
+    mixed = PartialCredit().fit(X), TwoPL().fit(X, cluster=everyone // 5)
+    assert "different clusters" in metrics.compare(*mixed)["note"].iloc[1]
 
 
 def test_fits_to_different_data_are_refused(sample):

@@ -25,7 +25,7 @@ def accurate_posteriors(block: Block, model: Model, layout: Layout) -> GroupPost
     for _ in range(_MOST_STEPS):
         spacing = max(spacing, finest := (high - low) / _MOST_NODES)
         grid = Nested.covering(*np.reshape([low, high, spacing], (3, 1, 1)))
-        rule = Nested(grid.low, grid.spacing, grid.shape, 1.0, size, 3 if size == 1 else 2)
+        rule = Nested(grid.low, grid.spacing, grid.shape, 1.0, size, 3)
         groups = GroupPosteriors(block, model, layout, rule)
         below, above, precision = groups.output(POSTERIOR).extent.ravel()
         wanted = max(_SPACING / np.sqrt(precision), finest)

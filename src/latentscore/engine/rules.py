@@ -20,7 +20,12 @@ from latentscore.model import Kind, Model, Row
 MOST_GRID_NODES = 8000
 # Gauss-Hermite points on each axis, by level; with more dimensions, quasi-random points in all.
 _HERMITE_POINTS = {1: (8, 16, 32, 64, 128), 2: (4, 8, 12, 16, 32), 3: (4, 6, 8, 10, 16)}
-_EFFECT_POINTS = {1: (8, 16, 24, 40, 64, 128), 2: (4, 8, 12, 16, 24, 32), 3: (4, 6, 8, 10, 14, 18)}
+# For a group's effects. Its general level, along the first axis, is the least normal.
+_EFFECT_POINTS: dict[int, list[tuple[int, ...]]] = {
+    1: [(8,), (16,), (24,), (40,), (64,), (128,)],
+    2: [(4, 4), (9, 6), (12, 8), (16, 12), (24, 16), (40, 28)],
+    3: [(4, 3, 3), (8, 4, 4), (10, 6, 6), (14, 8, 8), (18, 12, 12), (24, 16, 16)],
+}
 _MOST_NESTED_NODES = 1500
 _RANDOM_POINTS = (64, 256, 1024, 4096, 16384)
 _BITS = 14
@@ -132,7 +137,7 @@ class Adaptive:
         if self.is_exact and self.n_dimensions > 2:
             return _degree_five(self.n_dimensions)
         per_axis = 3 if self.is_exact else _HERMITE_POINTS[self.n_dimensions][self.level]
-        return _hermite(self.n_dimensions, per_axis)
+        return _hermite(*(per_axis,) * self.n_dimensions)
 
     def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
         size, band = self.n_dimensions, -(-self.size // LANES)
@@ -168,6 +173,8 @@ class Nested(Grid):
     def first(cls, model: Model, layout: Layout, level: int) -> "Nested":
         """A first guess, on a scale where θ has about unit variance."""
         grid, is_exact = _first_grid(model), layout.plan.is_normal
+        residual = np.exp(model.value(Row(Kind.LOG_VARIANCE)) / 2)
+        grid = Grid.covering(grid.low, grid.high, np.clip(grid.spacing, 0, max(residual, 0.01)))
         level = 1 if is_exact else level
         return cls(grid.low, grid.spacing, grid.shape, 1.0, model.n_random_effects, level, is_exact)
 
@@ -181,8 +188,8 @@ class Nested(Grid):
 
     @property
     def points(self) -> tuple[np.ndarray, np.ndarray]:
-        per_axis = 3 if self.is_exact else _EFFECT_POINTS[self.n_effects][self.level]
-        return _hermite(self.n_effects, per_axis)
+        per_axis = _EFFECT_POINTS[self.n_effects][self.level]
+        return _hermite(*[3 if self.is_exact else count for count in per_axis])
 
     def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
         nodes = self._nodes._replace(band=self.size // LANES, n_bands=1)
@@ -203,8 +210,12 @@ class Nested(Grid):
     def finer(self) -> "Nested | None":
         if self.is_rough:
             return replace(self, level=1)
-        grid = super().finer() if self.level + 1 < len(_EFFECT_POINTS[self.n_effects]) else None
-        return replace(self._on(grid), level=self.level + 1) if isinstance(grid, Grid) else None
+        if self.level + 1 == len(_EFFECT_POINTS[self.n_effects]):
+            return None
+        margin = 0.04 * (self.high - self.low)
+        ends = self.low - margin, self.high + margin
+        grid = Grid.covering(*ends, 0.85 * self.spacing, 0.85 * self.fineness)
+        return replace(self._on(grid), level=self.level + 1)
 
     def _on(self, grid: Grid) -> "Nested":
         return replace(
@@ -263,10 +274,11 @@ def _lattice(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
 
 
 @lru_cache(maxsize=16)
-def _hermite(n_dimensions: int, n_points: int) -> tuple[np.ndarray, np.ndarray]:
-    points, weights = roots_hermitenorm(n_points)
-    index = np.indices((n_points,) * n_dimensions).reshape(n_dimensions, -1)
-    return _in_vectors(points[index], (np.log(weights) + points**2 / 2)[index].sum(axis=0))
+def _hermite(*per_axis: int) -> tuple[np.ndarray, np.ndarray]:
+    index = np.indices(per_axis).reshape(len(per_axis), -1)
+    axes = [np.array(roots_hermitenorm(n))[:, at] for n, at in zip(per_axis, index, strict=True)]
+    points, weights = np.stack(axes, axis=1)
+    return _in_vectors(points, (np.log(weights) + points**2 / 2).sum(axis=0))
 
 
 @lru_cache(maxsize=16)

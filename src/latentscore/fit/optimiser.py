@@ -8,7 +8,7 @@ import numpy as np
 from latentscore.engine.estep import adequate_sums, compare_rules, e_step
 from latentscore.engine.information import information
 from latentscore.engine.kernels.arrays import CURVATURE, GRADIENT, POSTERIOR
-from latentscore.engine.rules import Grid, Rule
+from latentscore.engine.rules import Grid, Nested, Rule
 from latentscore.fit.directions import Directions
 from latentscore.fit.problem import Problem
 from latentscore.model import Model
@@ -72,6 +72,7 @@ class Ascent:
         """A similar model may lend its `rule`, and its `known` information."""
         self.problem, self._start = problem, start
         self._rule, self._directions = problem.rule_like(rule), Directions(problem)
+        self._samples = max(1.0, problem.runner.n / _PEOPLE_FOR_THE_TOLERANCE)
         self._n_iter, self._wants_scores = 0, problem.scores_pay
         self._point = self._evaluate(start.values[problem.parameters.free_rows], CURVATURE)
         if known is not None:
@@ -80,7 +81,9 @@ class Ascent:
     def run(self, tolerance: float) -> Solution:
         """Climb until the predicted gain falls below `tolerance`."""
         if self._rule.is_rough:
-            self._climb(max(tolerance, _ROUGH_TOLERANCE))
+            # Its error grows with the groups, and a climb past that error is wasted.
+            rough = _ROUGH_TOLERANCE * (self._samples if isinstance(self._rule, Nested) else 1)
+            self._climb(max(tolerance, rough))
             self._use(self._rule.finer())
         converged = self._climb(max(tolerance, _RANDOM_TOLERANCE * self._rule.is_random))
         point = self._point
@@ -93,8 +96,7 @@ class Ascent:
 
     def finish(self) -> Solution:
         """Climb to the top, with finer rules until one confirms the log-likelihood."""
-        samples = max(1.0, self.problem.runner.n / _PEOPLE_FOR_THE_TOLERANCE)
-        tolerance = self.problem.settings.tolerance * samples
+        tolerance = self.problem.settings.tolerance * self._samples
         while True:
             solution = self.run(tolerance)
             finer = solution.rule.finer()

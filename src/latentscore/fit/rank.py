@@ -27,6 +27,8 @@ class _Indicator(NamedTuple):
 
 
 def check_structure(model: Model) -> None:
+    if model.n_random_effects and len(model.items) > 1:
+        return  # an item also covaries with itself, across the rows of a group
     table, size = model.table, len(model.dimensions)
     variances = [Row(Kind.LOG_VARIANCE, position=d) for d in range(size)]
     correlations = [Row(Kind.CORRELATION, position=k) for k in range(len(model.pairs))]

@@ -50,6 +50,6 @@ def with_random_starts(model: Model) -> Model:
     """Half of θ's variance lies between groups. The gradient would vanish at a variance of 0."""
     columns = random_columns(model).tolist()
     starts = {Row(Kind.RANDOM, -1, k, c): 0.2 if k else 0.7 for k, c in enumerate(columns)}
-    if model.table.status_of(Row(Kind.LOG_VARIANCE)) != Status.FIXED:
-        starts[Row(Kind.LOG_VARIANCE)] = np.log(0.5)
-    return model.with_known(starts)
+    starts[Row(Kind.LOG_VARIANCE)] = np.log(0.5)
+    is_fixed = {row: model.table.status_of(row) == Status.FIXED for row in starts}
+    return model.with_known({row: value for row, value in starts.items() if not is_fixed[row]})

@@ -78,7 +78,7 @@ def covariance_rows(calibration: Calibration, confidence: float) -> pd.DataFrame
 
 def between_share(model: Model, design: np.ndarray) -> np.ndarray:
     """The share of θ's variance, given the covariates, that is due to the random effects."""
-    return 1 - model.residual_sd(design) ** 2 / model.latent_covariance(design)[:, 0, 0]
+    return (model.random_slopes(design) ** 2).sum(axis=1) / model.latent_covariance(design)[:, 0, 0]
 
 
 def intraclass_correlation(
@@ -87,13 +87,11 @@ def intraclass_correlation(
     design = design_at(calibration.schema, covariates)
     [share] = between_share(calibration.model, design)
     [se] = _errors(calibration, lambda model: between_share(model, design))
-    # The interval is made on the scale of the ratio of the two SDs, which can be 0.
-    ratio = np.sqrt(share / (1 - share))
-    margin = calibration.critical_value(confidence) * se / (2 * ratio * (1 - share) ** 2)
-    low, high = np.maximum([ratio - margin, ratio + margin], 0) ** 2
-    return pd.Series(
-        {"estimate": share, "se": se, "ci_low": low / (1 + low), "ci_high": high / (1 + high)}
-    )
+    # On the arcsine scale, an interval can reach either end of the range and no farther.
+    margin = calibration.critical_value(confidence) * se / (2 * np.sqrt(share * (1 - share)))
+    ends = np.arcsin(np.sqrt(share)) + np.array([-margin, margin])
+    low, high = np.sin(np.clip(ends, 0, np.pi / 2)) ** 2
+    return pd.Series({"estimate": share, "se": se, "ci_low": low, "ci_high": high})
 
 
 def _errors(calibration: Calibration, function: Callable[[Model], np.ndarray]) -> np.ndarray:

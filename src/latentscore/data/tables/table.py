@@ -250,6 +250,8 @@ def _weights(column: pd.Series) -> np.ndarray:
 def numbered_labels(column: pd.Series, name: str = "cluster", unit: str = "cluster") -> np.ndarray:
     # Whole numbers stand for themselves and other labels for their hash, so that partitions agree
     # without talking to each other.
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "i":
+        return column.to_numpy(np.int64, copy=True)
     cells = Cells(column)
     labels = [label_of(value) for value in cells.distinct]
     labels = [int(x) if isinstance(x, str) and _WHOLE.fullmatch(x) else x for x in labels]

@@ -32,7 +32,7 @@ MEAN, VARIANCE, PRECISION_GIVEN_Z, RESIDUAL, SQUARED_RESIDUAL, BY_EFFECT = range
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _NEGLIGIBLE = 22.0  # log units below the peak
 _FARTHEST = 24.0  # residual SDs; beyond it a density would leave the range of `exp`
-_MOST_STEPS, _NEAR_ENOUGH = 100, 1e-4
+_MOST_STEPS, _NEAR_ENOUGH = 100, 1e-2
 _STEPS = np.arange(LANES, dtype=float)[None]
 
 

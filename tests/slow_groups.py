@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
 from scipy.stats import norm
-
 from slow_reference import Reference
 
 

@@ -5,13 +5,13 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from slow_groups import GroupReference
 
 from latentscore import MNLFA, score
 from latentscore.engine.estep import e_step
 from latentscore.engine.information import information, row_scores
 from latentscore.engine.kernels.arrays import GRADIENT
 from latentscore.engine.layout import Layout
-from slow_groups import GroupReference
 
 TYPES = {"b": "binary", "g": "graded", "p": "gpcm", "r": "pcm", "n": "normal", "c": "count"}
 CASES = {

@@ -7,7 +7,7 @@ from latentscore._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from latentscore import exceptions, metrics, plot, score, simulate
-    from latentscore.data import to_wide
+    from latentscore.data import from_long, to_wide
     from latentscore.estimators import (
         MNLFA,
         GradedResponse,
@@ -26,6 +26,7 @@ __all__ = [
     "PartialCredit",
     "TwoPL",
     "exceptions",
+    "from_long",
     "load",
     "metrics",
     "plot",
@@ -40,7 +41,7 @@ def __getattr__(name: str) -> Any:
     if name in ("exceptions", "metrics", "plot", "score", "simulate"):
         return import_module(f"{__name__}.{name}")
     if name in __all__:
-        home = "data" if name == "to_wide" else "estimators"
+        home = "data" if name in ("from_long", "to_wide") else "estimators"
         return getattr(import_module(f"{__name__}.{home}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -45,8 +45,8 @@ class ReadOptions:
         Every formula of the model.
     shared_scale : bool
         Whether items with no stated scale all have the range of the whole data.
-    shared_parameters : bool
-        Whether items lend each other their parameters, so that one answer is enough for an item.
+    keep_constant : bool
+        Whether an item stays, and unremarked, when its answers miss categories or do not vary.
     weight_type : {"sampling", "frequency"}
         Whether a row is one person's evidence, or that of as many as its weight.
 
@@ -67,7 +67,7 @@ class ReadOptions:
     group: str | None = None
     formulas: tuple[str, ...] = ()
     shared_scale: bool = False
-    shared_parameters: bool = False
+    keep_constant: bool = False
     weight_type: str = "sampling"
 
     def __post_init__(self) -> None:

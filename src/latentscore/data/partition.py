@@ -15,6 +15,7 @@ from latentscore.data.items.answers import Answers, Codebook, Coded
 from latentscore.data.items.coding import NO_ANSWER, ItemCoding
 from latentscore.data.tables.cells import Key
 from latentscore.data.tables.table import Table
+from latentscore.exceptions import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,11 @@ class Partition:
         covariates: Mapping[str, frozenset[Key]],
         missing_covariates: str,
     ) -> None:
+        if table.is_long and items[0].omitted_is_wrong:
+            raise InputError(
+                "omitted='wrong' needs the items in the order of the test, which long data lack. "
+                "Give omitted answers a row with a wrong code, or pass a wide table."
+            )
         self.table, self.items = table, items
         self.sources = Sources([table.covariates, table.X], covariates)
         n = len(table.X)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from latentscore.data.declared import declare_design, declare_items
 from latentscore.data.formula.design import Design
-from latentscore.data.items.absent import check_absent_items
+from latentscore.data.items.absent import check_absent_items, refuse_new_items
 from latentscore.data.items.answers import Codebook
 from latentscore.data.items.coding import NO_ANSWER, ItemCoding
 from latentscore.data.items.keys import as_options
@@ -114,7 +114,10 @@ class Schema:
             )
             table = replace(table, covariates=named)
         known = {*self.x_columns, *self.left_out, *self.covariate_columns, *design.sources}
-        check_absent_items(table.X, self.items, known.union(table.reserved))
+        if table.is_long:
+            refuse_new_items(table.X, self.items, known)
+        else:
+            check_absent_items(table.X, self.items, known.union(table.reserved))
         missing = {name: source.missing for name, source in design.sources.items()}
         partition = Partition(table, self.items, missing, design.missing_covariates)
         return partition.sample(self.codebook, design, self.group)

@@ -14,6 +14,7 @@ from latentscore.exceptions import InputError
 from latentscore.fit.calibrate import calibrate
 from latentscore.io import banks
 from latentscore.io.saving import options_to_plain
+from latentscore.model.spec import ModelSpec
 from latentscore.score import estimates
 
 
@@ -65,12 +66,9 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         """
         return self._fit(UserData(X, in_second_place(y, covariates), sample_weight, cluster))
 
-    def _fit(self, data: UserData) -> Self:
-        spec, controls, options = (
-            self._spec(),
-            self._controls(),
-            options_to_plain(self.get_params(False)),
-        )
+    def _fit(self, data: UserData, spec: ModelSpec | None = None) -> Self:
+        spec, controls = spec or self._spec(), self._controls()
+        options = options_to_plain(self.get_params(False))
         self.calibration_ = calibrate(spec, data, controls)
         self.calibration_.options = options
         return self
@@ -121,8 +119,9 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         scores = estimates.estimate(self, X, covariates, "eap", True, "average")
         scores = scores[list(self.get_feature_names_out())]
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
-        if UserData(X).is_lazy and (output or get_config()["transform_output"]) != "default":
-            return scores.compute()  # set_output would compute the array too, but lose the index
+        if (output or get_config()["transform_output"]) != "default":
+            # set_output finds the index only of an X that is in pandas.
+            return scores.compute() if UserData(X).is_lazy else scores
         return scores.values.copy()  # pandas 3 would give a read-only view
 
     def fit_transform(

@@ -97,7 +97,7 @@ class Options:
         """The model that the options state. This checks all that needs no data."""
         return self._spec_with()
 
-    def _spec_with(self, **preset: Any) -> ModelSpec:
+    def _spec_with(self, **preset: Any) -> ExamSpec:
         """The options that are fields of a specification, and those that the estimator sets."""
         own = {name: value for name, value in vars(self).items() if name in _SPEC_FIELDS}
         return ExamSpec(**own | preset)

@@ -179,6 +179,10 @@ class _Evidence:
         is_binary = np.array([len(item.used) == 2 for item in self._model.items])[self._table.item]
         own = self._table.is_baseline(Kind.INTERCEPT) & is_binary
         is_vague = own & self._is_rare & (self._errors > _VAGUE_RARE_INTERCEPT)
+        # An intercept that other items follow stands for more than its own item.
+        is_vague[
+            [self._table.number[row] for tie in self._table.ties.values() for row, _ in tie]
+        ] = False
         if not is_vague.any():
             return {}
         return self._needs(is_vague, RARE, float(np.median(self._size[own])), _INTERCEPT_SD)

@@ -89,20 +89,32 @@ def item_fit(
     True
     """
     people = Respondents.of(model, X, covariates, sample_weight)
-    calibration, moments = people.calibration, people.posterior()
+    calibration = people.calibration
     table = np.empty((len(calibration.model.items), len(_COLUMNS)))
     with serial_blas():
-        posteriors = Posteriors(people, moments)
-        plans = _plans(people, moments, posteriors.batches)
-        work = partial(_block_sums, people, posteriors, plans)
-        by_block = ordered_map(work, posteriors.blocks, calibration.n_jobs)
-        totals = next(by_block)
-        for block in by_block:
-            totals = [_Sums(*map(np.add, *pair)) for pair in zip(totals, block, strict=True)]
-        for batch, sums, plan in zip(posteriors.batches, totals, plans, strict=True):
+        for batch, sums, plan in _by_batch(people):
             table[batch] = np.transpose([*_mean_squares(sums.mean_squares), *_test(sums, plan)])
     table[table[:, 0] == 0, 1:] = np.nan
     return pd.DataFrame(table, item_index(calibration.schema), _COLUMNS)
+
+
+def mean_squares_by_group(people: Respondents, members: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The count, infit and outfit of all answers in each group, from (groups, items) flags."""
+    with serial_blas():
+        parts = [sums.mean_squares @ members[:, batch].T for batch, sums, _ in _by_batch(people)]
+    return _mean_squares(np.sum(parts, axis=0))
+
+
+def _by_batch(people: Respondents) -> list[tuple[list[int], _Sums, _Plan]]:
+    moments = people.posterior()
+    posteriors = Posteriors(people, moments)
+    plans = _plans(people, moments, posteriors.batches)
+    work = partial(_block_sums, people, posteriors, plans)
+    by_block = ordered_map(work, posteriors.blocks, people.calibration.n_jobs)
+    totals = next(by_block)
+    for block in by_block:
+        totals = [_Sums(*map(np.add, *pair)) for pair in zip(totals, block, strict=True)]
+    return list(zip(posteriors.batches, totals, plans, strict=True))
 
 
 def _plans(people: Respondents, moments: Posterior, batches: list[list[int]]) -> list[_Plan]:

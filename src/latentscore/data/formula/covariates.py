@@ -44,6 +44,7 @@ class Usage(NamedTuple):
     reference: Any = None
     missing: frozenset[Key] = frozenset()
     complete: bool = False
+    of_items: bool = False  # of which each may have a level of its own
 
 
 @dataclass(frozen=True)
@@ -219,7 +220,8 @@ def learn_covariate(name: str, usage: Usage, parts: Sequence[CovariateSummary]) 
     for key, value, total in found:
         weights[key] = weights.get(key, 0.0) + total
         spellings.setdefault(key, []).append(key if isinstance(key, bool) else label_of(value))
-    _check_levels(name, list(weights), sum(part.n_rows for part in parts))
+    n_people = np.inf if usage.of_items else sum(part.n_rows for part in parts)
+    _check_levels(name, list(weights), n_people)
     order = sorted(weights, key=sort_key)
     if declared and all(labels == declared[0] for labels in declared):
         stated = {key_of(label): k for k, label in enumerate(declared[0])}
@@ -305,7 +307,7 @@ def _are_group_codes(values: Mapping[Key, Any]) -> bool:
     return len(values) <= _MANY_LEVELS or is_padded or values.keys() == {*range(1, len(values) + 1)}
 
 
-def _check_levels(name: str, keys: Sequence[Key], n_people: int) -> None:
+def _check_levels(name: str, keys: Sequence[Key], n_people: float) -> None:
     if len(keys) < 2:
         raise NotIdentifiedError(
             f"Covariate {shown(name)} is constant ({listed(keys)}), so its effect is not "

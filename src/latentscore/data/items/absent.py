@@ -41,6 +41,18 @@ def check_absent_items(X: pd.DataFrame, items: Sequence[ItemCoding], known: Cont
             )
 
 
+def refuse_new_items(X: pd.DataFrame, items: Sequence[ItemCoding], known: Container[Any]) -> None:
+    """Refuse to lose answers, where every column that is not `known` is an item."""
+    names = {item.name for item in items}
+    new = [name for name in X.columns if name not in names and name not in known]
+    if new := [name for name in new if X[name].notna().any()]:
+        raise InputError(
+            f"The model has no parameters for the items {listed(new, 5)}; its own are "
+            f"{listed((item.name for item in items), 3)}. Correct their names, fit a model that "
+            "includes them, or drop their rows."
+        )
+
+
 def _could_be_answers(keys: list[Any], scale: tuple[Any, ...]) -> bool:
     fitting = sum(key in places(scale) if scale else not isinstance(key, str) for key in keys)
     return 2 * fitting > len(keys)

@@ -35,7 +35,7 @@ def learn_items(
     seen = {
         draft.name: tally
         for draft, tally in zip(drafts, tallies, strict=True)
-        if _n_scores(draft, tally) >= (1 if descriptive or options.shared_parameters else 2)
+        if _n_scores(draft, tally) >= (1 if descriptive or options.keep_constant else 2)
     }
     left_out = tuple(draft.name for draft in drafts if draft.name not in seen)
     kept = [draft for draft in drafts if draft.name in seen]
@@ -76,7 +76,7 @@ def learn_items(
         )
     if options.shared_scale:
         notes += _assumed_range([item for item in items if item.name in numeric])
-    if not descriptive and not options.shared_parameters:
+    if not descriptive and not options.keep_constant:
         notes += _unused(items, reach, numeric if options.shared_scale else {})
     return items, left_out, notes
 

@@ -13,6 +13,7 @@ from scipy.sparse import issparse
 from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.tables.cells import Cells, label_of
 from latentscore.data.tables.identifiers import check_identifiers
+from latentscore.data.tables.long_answers import LongAnswers
 from latentscore.exceptions import InputError
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -34,6 +35,8 @@ class Table:
         Names of the columns that gave the weights and clusters.
     unnamed_X, unnamed_covariates : bool
         Whether that part came as an array, whose columns are matched by position.
+    is_long : bool
+        Whether `X` came from `from_long`, so that every column is an item, in no order.
     """
 
     X: pd.DataFrame
@@ -43,6 +46,7 @@ class Table:
     reserved: tuple[Any, ...] = ()
     unnamed_X: bool = False
     unnamed_covariates: bool = False
+    is_long: bool = False
 
 
 def as_table(
@@ -63,12 +67,14 @@ def as_table(
     array([1., 3.])
     """
     frame, unnamed = as_frame(X, "X")
-    labelled = isinstance(X, pd.DataFrame)
+    labelled, is_long = isinstance(X, pd.DataFrame), isinstance(X, LongAnswers)
     others, unnamed_others = None, False
     if covariates is not None:
         others, unnamed_others = as_frame(covariates, "covariates")
         if unnamed_others:
             others.columns = [f"x{k}" for k in range(others.shape[1])]
+        elif is_long:
+            others = X.of_people(others, "covariates")
         by_label = labelled and isinstance(covariates, pd.DataFrame)
         others = aligned(others, frame.index, "covariates", by_label)
         if covariates is not X:
@@ -77,6 +83,8 @@ def as_table(
     def column(value: Any, option: str) -> pd.Series:
         if isinstance(value, str):
             return named_column(value, [others, frame], option)
+        if is_long and isinstance(value, pd.Series | pd.DataFrame):
+            value = X.of_people(value, option)
         by_label = labelled and isinstance(value, pd.Series | pd.DataFrame)
         return aligned(_as_series(value, option), frame.index, option, by_label)
 
@@ -88,6 +96,7 @@ def as_table(
         tuple(name for name in (sample_weight, cluster) if isinstance(name, str)),
         unnamed,
         unnamed_others,
+        is_long,
     )
 
 
@@ -95,6 +104,8 @@ def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
     """`data` as a pandas frame, and whether its columns came without names."""
     if isinstance(data, pd.DataFrame):
         return _with_plain_names(data), False
+    if isinstance(data, LongAnswers):
+        return data.to_wide(), False
     if type(data).__module__.startswith("polars") and hasattr(data, "get_columns"):
         return pd.DataFrame({part.name: _from_polars(part) for part in data.get_columns()}), False
     if hasattr(data, "column_names") and hasattr(data, "to_pandas"):  # an Arrow table

@@ -25,8 +25,9 @@ def options_to_plain(options: Mapping[str, Any]) -> dict[str, Any]:
     options = dict(options)
     if hasattr(fixed := options["fixed"], "from_parameters"):
         options["fixed"] = tables.item_estimates(calibration_of(fixed))
-    elif fixed is not None:
-        options["fixed"] = as_frame(fixed, "fixed")[0]
+    for name in ("fixed", "item_covariates"):
+        if options.get(name) is not None:
+            options[name] = as_frame(options[name], name)[0]
     if isinstance(options["key"], pd.Series):
         options["key"] = options["key"].to_dict()
     if isinstance(options["random_state"], np.random.Generator | np.random.RandomState):
@@ -54,7 +55,14 @@ def to_plain(value: Any, option: str, depth: int = 0) -> Any:
         )
     if isinstance(value, pd.DataFrame):
         columns = [each(column.tolist()) for _, column in value.items()]
-        return {"table": {"index": each(value.index), "names": each(value), "columns": columns}}
+        table = {"index": each(value.index), "names": each(value), "columns": columns}
+        # Numbers that are levels, such as those of raters, must not come back as measurements.
+        levels = [each(getattr(dtype, "categories", ())) for dtype in value.dtypes]
+        table |= {"levels": levels} if any(levels) else {}
+        return {
+            "table": table
+            | ({"index_name": name} if isinstance(name := value.index.name, str) else {})
+        }
     if isinstance(value, Mapping):
         return {"mapping": [each(pair) for pair in value.items()]}
     if isinstance(value, set | frozenset):
@@ -81,12 +89,20 @@ def from_plain(saved: Any, depth: int = 0) -> Any:
         pairs = [each(pair) for pair in exactly(list, content)]
         require(all(len(pair) == 2 and _is_key(pair[0]) for pair in pairs), "mapping", content)
         return dict(pairs)
-    index, names, columns = read_fields(content, "index", "names", "columns")
+    content = {"levels": [], "index_name": None} | exactly(dict, content)
+    index, names, columns, levels, name = read_fields(
+        content, "index", "names", "columns", "levels", "index_name"
+    )
     index, names, columns = each(index), each(names), list(map(each, exactly(list, columns)))
     is_full = len(names) == len(columns) and all(len(column) == len(index) for column in columns)
     require(is_full and all(map(_is_key, index + names)), "table", content)
     cells = {k: np.fromiter(column, object, len(column)) for k, column in enumerate(columns)}
     frame = pd.DataFrame(cells, pd.Index(index, tupleize_cols=False)).infer_objects()
+    for k, own in enumerate(map(each, exactly(list, levels))):
+        is_sound = k < len(names) and all(map(_is_key, own)) and len(set(own)) == len(own)
+        require(is_sound and not pd.isna(pd.Series(own)).any(), "list of levels", own)
+        frame[k] = pd.Categorical(frame[k], own) if own else frame[k]
+    frame.index.name = None if name is None else exactly(str, name)
     return frame.set_axis(pd.Index(names, tupleize_cols=False), axis=1)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "coming_from.md"
 TABLES = ["binary", "people", "ratings", "two_kinds"]
+BANKS = {"2pl": "binary", "graded": "ratings", "pcm": "ratings", "gpcm": "ratings"}
 R_START = """
 library(mirt); library(TAM)
 items <- function(m, pattern, ...) {
@@ -87,6 +88,7 @@ def main():
             R_START,
             *(f"{name} <- read.csv('{name}.csv')" for name in TABLES),
             chunks("r"),
+            *(f"write_bank(mirt_{name}, '{name}_bank.csv')" for name in BANKS),
             "found <- list(" + ",\n".join(stated) + ")",
             "jsonlite::write_json(found, 'found.json', digits = NA)",
         ]
@@ -94,6 +96,12 @@ def main():
         command = [os.environ.get("RSCRIPT", "Rscript"), "page.R"]
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         found = json.loads(Path(folder, "found.json").read_text())
+        for name, table in BANKS.items():
+            X = fits[table]
+            bank = fits["read_bank"](Path(folder, f"{name}_bank.csv"), list(np.unique(X)))
+            expression = f"c(fscores(mirt_{name}))"
+            found.append(found[list(stated).index(expression)])
+            stated[f"{expression}, from write_bank"] = bank.score(X)["theta"]
     print("largest difference, and R's expression")
     for (expression, ours), theirs in zip(stated.items(), found, strict=True):
         print(f"{np.abs(np.ravel(ours) - theirs).max():.4f}  {expression}")

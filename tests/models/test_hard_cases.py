@@ -242,3 +242,14 @@ def test_duplicate_items(item_type):
         model = MNLFA(item_type=item_type).fit(X.assign(twin=X["q0"]))
     assert any("twin" in str(each.message) for each in caught)
     assert np.isfinite(model.score()).all(axis=None)
+
+
+@pytest.mark.parametrize("item_type", ["binary", "graded", "gpcm"])
+def test_every_answer_pattern_has_a_finite_wle_in_two_dimensions(item_type):
+    n_codes = 2 if item_type == "binary" else 3
+    bank = pd.DataFrame({"loading_a": [3, 1, 2, 0.5, 0, 0], "loading_b": [0, 0, 1, 4, 0.4, 3]})
+    for k in range(1, n_codes):
+        bank[f"intercept_{k}"] = np.array([5, -3, 0, 2, -1, -4]) - 2 * k
+    model = MNLFA.from_parameters(bank, item_type=item_type, categories=range(n_codes))
+    patterns = np.array(list(np.ndindex(*[n_codes] * 6)))
+    assert (model.score(patterns, method="wle").abs() < 30).all(axis=None)

@@ -83,6 +83,20 @@ def held_by_workers(client):
     return keys
 
 
+def test_the_rows_left_out_are_counted(client, people):
+    frame = people.assign(age=people["age"].mask(people["school"] == 1))
+    model = MNLFA(items=ITEMS, mean="age", variance=None, dif=None, missing_covariates="drop")
+    remote, local = (
+        model.fit(data, sample_weight="w").summary().tables["Rows left out"]
+        for data in (spread(frame), frame)
+    )
+    assert_close(remote, local)
+    assert (
+        local["rows"].sum()
+        == ((frame["w"] == 0) | frame["age"].isna() | (frame.index == 1300)).sum()
+    )
+
+
 def test_a_fit_without_a_client_is_refused():
     code = (
         "import sys, latentscore; latentscore.TwoPL; assert 'dask' not in sys.modules\n"

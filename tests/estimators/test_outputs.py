@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from sklearn.model_selection import GridSearchCV
 
 from latentscore import MNLFA, PartialCredit, TwoPL, load, metrics, plot, score
-from latentscore.exceptions import InputError
+from latentscore.exceptions import DataWarning, InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentscore.exceptions.DataWarning")
 PLAIN = {"mean": ".", "variance": None}
@@ -87,7 +87,7 @@ def test_panels_add_up_to_the_total(countries):
     total = plot.expected_total(countries, at=at, ax=Figure().subplots())
     np.testing.assert_allclose(sum(map(heights, panels)), heights(total))
     second = plot.item_panels(countries, "country", axes=Figure().subplots(2, 3))[1]
-    assert [text.get_text() for text in second.get_legend().texts] == ["the others", "country = c3"]
+    assert [text.get_text() for text in second.get_legend().texts] == ["others", "c3"]
 
 
 def test_a_covariate_that_only_bends():
@@ -167,6 +167,14 @@ def test_known_thresholds_need_their_item_type():
     for use in (lambda: MNLFA.from_parameters(bank), lambda: MNLFA(fixed=bank).fit(X)):
         with pytest.raises(InputError, match="State item_type"):
             use()
+
+
+def test_arguments_that_would_do_nothing():
+    X = answers(normal(300))
+    with pytest.raises(InputError, match="estimates none"):
+        PartialCredit(prior={"loading": (1, 0.5)}).fit(X)
+    with pytest.warns(DataWarning, match="prior_variance is not used"):
+        TwoPL.from_parameters(TwoPL().fit(X).parameters(), prior_variance=4)
 
 
 def test_overall_fit_knows_whether_the_people_were_fitted(tmp_path):

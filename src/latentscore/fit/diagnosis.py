@@ -64,9 +64,9 @@ def _why_integration_is_hard(solution: Solution) -> str:
     has_categories = np.array([bool(item.used) for item in model.items])[table.item]
     if (np.abs(model.values[table.is_baseline(Kind.LOADING) & has_categories]) > _STEEP).any():
         return "Some items are very steep."
-    if solution.rule.is_random:
+    if len(model.dimensions) > 1:
         return f"It comes from integrating over {len(model.dimensions)} dimensions."
-    return "People differ so widely that the answers of many bound their scores on one side only."
+    return "The trait is very wide beside the range that one item covers."
 
 
 def _runaway_groups(calibration: Calibration, runner: Runner) -> np.ndarray:
@@ -155,10 +155,11 @@ def _warn_of_priors(report: pd.DataFrame) -> None:
 def _warn_of_counts(model: Model, runner: Runner) -> None:
     """A table of counts has whole weights, and no row twice although people's rows would be."""
     n, sizes = runner.totals.n_rows, [len(item.used) or np.inf for item in model.items]
-    n_fractional, n_repeats, n_ones = runner.total(_weight_counts)
+    n_fractions, n_ones = runner.total(_fractions_and_ones)
     n_patterns = runner.totals.n_patterns(model.table.column)
     would_repeat = 2 * np.log(n) - np.log(sizes).sum() - np.log(n_patterns) > np.log(10)
-    if not (n_fractional or n_repeats or n_ones == n) and (would_repeat or n_ones > 0.6 * n):
+    may_be_counts = not n_fractions and n_ones < n and (would_repeat or n_ones > 0.6 * n)
+    if may_be_counts and not runner.total(_repeated_rows):
         warn(
             "sample_weight looks like counts of people: it holds whole numbers, and no two rows "
             f"are alike. As sampling weights, they make this a sample of {n:,}. If they count "
@@ -167,9 +168,11 @@ def _warn_of_counts(model: Model, runner: Runner) -> None:
         )
 
 
-def _weight_counts(block: Block) -> np.ndarray:
+def _fractions_and_ones(block: Block) -> np.ndarray:
+    return np.count_nonzero([block.rows.weights % 1, block.rows.weights == 1], axis=1)
+
+
+def _repeated_rows(block: Block) -> int:
     rows = block.rows
-    if (rows.weights % 1).any():
-        return np.array([1, 0, 0])
     whole = np.column_stack([rows.codes, rows.values, rows.cell_pattern[block.cell_of_row]])
-    return np.array([0, pd.DataFrame(whole).duplicated().sum(), (rows.weights == 1).sum()])
+    return int(pd.DataFrame(whole).duplicated().sum())

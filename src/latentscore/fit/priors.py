@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from latentscore.exceptions import InputError
 from latentscore.fit.job import Fit, Job
 from latentscore.fit.optimiser import Ascent, Solution
 from latentscore.fit.starts import with_starting_values
@@ -25,7 +26,10 @@ _FARTHEST_RELEASE = 1.0  # in SDs of θ, or in its log variance
 def with_stated_priors(model: Model, spec: ModelSpec) -> Model:
     priors = list(SHAPE_PRIORS * model.has_shape)
     for target, (mean, sd) in spec.prior.items() if isinstance(spec.prior, Mapping) else ():
-        for number in np.flatnonzero(model.table.is_baseline(_TARGETS[target])):
+        is_target = model.table.is_baseline(_TARGETS[target])
+        if not (is_target & model.table.has(Status.FREE)).any():
+            raise InputError(f"prior names {target!r}, but this model estimates none. Take it out.")
+        for number in np.flatnonzero(is_target):
             on = same_as(model.table.rows[number])
             priors.append(Prior(on, mean, sd, is_on_log=target == "log_loading"))
     return replace(model, priors=tuple(priors)) if priors else model

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latentscore.data import Design
 from latentscore.data.checks import check_choice
 from latentscore.data.messages import shown
 from latentscore.data.options import as_list, known_names
@@ -106,13 +107,10 @@ def dif_summary(model: Any, contrasts: Any = None, *, by: str = "covariate") -> 
     design, names = calibration.schema.design, calibration.item_names
     if not design.covariates:
         raise InputError("A summary of DIF needs a model with covariates. Fit MNLFA with them.")
+    contrasts = _as_mapping(contrasts, design)
     sizes, number = wabc(model, contrasts), {name: j for j, name in enumerate(names)}
     columns: dict[str, np.ndarray] = {}
-    for name in (
-        design.covariates
-        if contrasts is None
-        else as_list(list(contrasts) if isinstance(contrasts, Mapping) else contrasts)
-    ):
+    for name in contrasts:
         levels = {}
         for focal, rows in sizes[sizes["covariate"] == name].groupby("focal", sort=False):
             cells = np.where(never_seen(calibration, {name: focal}, {}), np.nan, 0.0)
@@ -171,11 +169,16 @@ def dif_score_shift(
     return corrected[[]].assign(**columns)
 
 
+def _as_mapping(contrasts: Any, design: Design) -> Mapping[str, Any]:
+    if isinstance(contrasts, Mapping):
+        return contrasts
+    return dict.fromkeys(design.covariates if contrasts is None else as_list(contrasts))
+
+
 def _contrasts(calibration: Calibration, contrasts: Any) -> Iterator[tuple[int, str, Any, Any]]:
     """Each item's number, with a covariate that moves it and two values to compare."""
     design, with_dif = calibration.schema.design, items_with_dif(calibration)
-    if not isinstance(contrasts, Mapping):
-        contrasts = dict.fromkeys(design.covariates if contrasts is None else as_list(contrasts))
+    contrasts = _as_mapping(contrasts, design)
     known_names(list(contrasts), design.covariates, "contrasts", "a covariate of the model")
     for name, pair in contrasts.items():
         if pair is not None and np.shape(pair) != (2,):

@@ -158,6 +158,8 @@ def _series(model: Model, kind: str, dimension: Any) -> dict[str, tuple[int, int
     if kind == "class":
         if model.n_classes == 1:
             raise InputError("kind='class' needs a MixedPCM with at least two classes.")
+        if dimension is not None:
+            raise InputError("kind='class' draws no dimension. Leave dimension out.")
         return {f"class {c}": (c, c) for c in range(model.n_classes)}
     names = known_names(dimension, model.dimensions, "dimension", "a dimension of the model")
     numbers = {name: model.dimensions.index(name) for name in names or model.dimensions}

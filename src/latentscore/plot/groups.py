@@ -133,7 +133,8 @@ def item_panels(
             ax.set_ylim(ends + 0.03 * np.ptp(ends) * np.array([-1, 1]))
         is_shared = len(cases) <= len(style.PALETTE)
         if len(handles) > 1 and (ax is panels[0] or not is_shared):
-            style.add_legend(ax, handles, labels, fontsize="x-small")
+            labels = labels if is_shared else [text.removeprefix(f"{by} = ") for text in labels]
+            style.add_legend(ax, handles, labels, fontsize="x-small", handlelength=1.5)
     return panels
 
 
@@ -164,7 +165,7 @@ def _draw_groups(
         is_drawn[named] = False
         if is_drawn.any():
             rest = np.unique(curves[is_drawn], axis=0)
-            handles, labels = ax.plot(theta, rest.T, color="0.6", lw=1)[:1], ["the others"]
+            handles, labels = ax.plot(theta, rest.T, color="0.6", lw=1)[:1], ["others"]
     for number, k in enumerate(named):
         handles += ax.plot(theta, curves[k], color=style.colour(number), ls=style.dashes(number))
         labels.append(cases[k].label)

@@ -185,6 +185,12 @@ def _notes(calibration: Calibration, sections: dict[str, pd.DataFrame]) -> list[
             f"fitted models{'' if 'DIF' in sections else ', which found none'}. Standard errors, "
             "intervals and p-values ignore that search, and so overstate the evidence for DIF."
         )
+    is_shrunk = calibration.options.get("mean") == "auto" or calibration.options.get("shrinkage")
+    if is_shrunk and calibration.statistics and calibration.model.table.is_impact.any():
+        notes.append(
+            "Weak effects on the latent distribution are shrunk towards 0. Their standard errors "
+            "are those of the data alone."
+        )
     if (dropped := calibration.reports.get("not_estimable")) is not None:
         effects = [f"{item} ~ {term}" for item, term in dropped.itertuples(index=False)]
         notes.append(

@@ -11,7 +11,7 @@ from latentscore.data import Schema
 from latentscore.data.checks import is_number
 from latentscore.data.messages import listed, shown
 from latentscore.data.options import as_list, as_scale
-from latentscore.exceptions import InputError
+from latentscore.exceptions import DataWarning, InputError, warn
 from latentscore.io.banks.matching import (
     check_facts,
     check_item_types,
@@ -75,6 +75,11 @@ def calibration_from(
         parts = listed(lacking, 5, lambda row: describe(row, model, schema))
         raise InputError(f"The table of parameters lacks {parts}.")
     priors = {Kind.MEAN: prior_mean, Kind.LOG_VARIANCE: np.log(prior_variance)}
+    is_moved = any(row.item < 0 and row.column for row in known)
+    for moment, name in ((Kind.MEAN, "prior_mean"), (Kind.LOG_VARIANCE, "prior_variance")):
+        is_given = all(row in known for row in baseline if row.kind == moment)
+        if priors[moment] and is_given and not is_moved:
+            warn(f"{name} is not used, as the table gives it. Drop one of the two.", DataWarning)
     known = {row: priors[Kind(row.kind)] for row in baseline if row.kind in priors} | known
     table = ParameterTable(dict.fromkeys([*baseline, *known], Status.FIXED))
     model = model.with_table(table).with_known(known)

@@ -62,7 +62,7 @@ def covariates_of(
         if name not in table:
             raise unknown_name(name, table.columns, option, "an item covariate")
     used = [name for name in table if name in named or "." in formula.steps]
-    table = _rows_for(table[used], items)
+    table = _rows_for(table if len(used) == table.shape[1] else table[used], items)
     for name, column in table.items():
         if (is_blank := np.isnan(Cells(column).numbers)).any():
             raise InputError(

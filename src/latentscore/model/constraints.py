@@ -92,11 +92,15 @@ class ParameterMap:
 
     def gather(self, tracked: np.ndarray) -> np.ndarray:
         """A′ × tracked, for a gradient or a matrix with a row for each tracked parameter."""
-        return tracked if self._matrix is None else self._matrix.T @ tracked
+        return tracked if self._matrix is None else self._transposed @ tracked
 
     def gather_tiles(self, curvature: np.ndarray) -> np.ndarray:
         """A′ × curvature × A, from the kernels' tiles to `tiles`."""
         return curvature if self._matrix is None else self._between_tiles @ curvature
+
+    @cached_property
+    def _transposed(self) -> sparse.csc_array:
+        return self._matrix.T  # which costs more than a product with it
 
     @cached_property
     def _between_tiles(self) -> sparse.csr_array:

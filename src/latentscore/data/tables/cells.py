@@ -97,6 +97,9 @@ class Cells:
 
     @cached_property
     def _factorized(self) -> tuple[np.ndarray, Any]:
+        if isinstance(values := self.column.array, pd.Categorical):  # pandas is slow with these
+            index, codes = pd.factorize(np.where(values.codes < 0, np.nan, values.codes))
+            return index, values.categories.to_numpy(object)[codes.astype(np.intp)]
         try:
             index, distinct = pd.factorize(self.column)
         except (TypeError, NotImplementedError) as error:

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 import latentscore
 from benchmarks.adapters import ours
+from benchmarks.growth import growth_model
 from latentscore import metrics, plot, score, simulate
 
 THETA = np.linspace(-4, 4, 81)
@@ -50,6 +51,11 @@ class Subject:
     @cached_property
     def draws(self):
         return np.random.default_rng(0).lognormal(size=(2, 10, self.n))
+
+    @cached_property
+    def growth(self):
+        sample = simulate.repeated_measures(self.n // 4, random_state=0)
+        return growth_model(n_jobs=self.n_jobs).fit(sample.X, sample.covariates)
 
     @cached_property
     def study(self):
@@ -143,6 +149,11 @@ MODEL_FREE = {
     "simulate.pooled_studies": lambda s: simulate.pooled_studies(s.n),
     "simulate.response_styles": lambda s: simulate.response_styles(s.n),
     "simulate.SimulatedSample": lambda s: simulate.response_styles(s.n).model,
+    "simulate.repeated_measures": lambda s: simulate.repeated_measures(s.n),
+    "random_effects": lambda s: s.growth.random_effects(),
+    "score.change": lambda s: score.change(s.growth, "time", 0, 3),
+    "metrics.intraclass_correlation": lambda s: metrics.intraclass_correlation(s.growth),
+    "plot.trajectories": _drawn(plot.trajectories, lambda s: [s.growth, "time"]),
     "simulate.run_study": Subject.run_study,
     "plot.score_comparison": _drawn(plot.score_comparison, lambda s: [s.scores] * 2),
     "plot.study_results": _drawn(plot.study_results, lambda s: [s.study, "n_items"]),

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import chi2
 
 import latentscore
-from latentscore import MNLFA, TwoPL, metrics, plot, score, simulate
+from latentscore import MNLFA, TwoPL, from_long, metrics, plot, score, simulate, to_wide
 from latentscore.exceptions import BoundaryWarning, InputError, ModelFileError, NotIdentifiedError
 
 GROWTH = {"mean": "time", "variance": None, "dif": None, "random": "1 + time | id"}
@@ -68,6 +68,14 @@ def test_the_order_the_labels_and_the_unit_of_time_do_not_matter(sample, model):
     )
     changes = score.change(other, "time", 2000, 2036).loc["p7"]
     np.testing.assert_allclose(changes, score.change(model, "time", 0, 3).loc[7], atol=1e-4)
+
+
+def test_the_groups_may_be_in_the_index(sample, model):
+    long = sample.X.join(sample.covariates).melt(["id", "time"], None, "item", "answer")
+    for X in (to_wide(long, person=["id", "time"]), from_long(long, person=["id", "time"])):
+        other = growth().fit(X)
+        assert other.loglik_ == pytest.approx(model.loglik_)
+        np.testing.assert_allclose(other.score(X), model.score(), atol=1e-6)
 
 
 def test_rows_without_answers_have_no_score_and_no_say(sample, model):
@@ -165,16 +173,20 @@ def test_draws_from_a_fit_with_clusters_keep_their_share_of_the_variance():
         draws = score.plausible_values(fit, random_state=0)
         assert draws.apply(share).mean() == pytest.approx(share(theta), abs=0.05)
         assert draws.var().mean() == pytest.approx(1, abs=0.05)
-    assert score.plausible_values(fit, X, random_state=0).apply(share).mean() < 0.2
+    pd.testing.assert_frame_equal(score.plausible_values(fit, X, random_state=0), draws)
+    assert score.plausible_values(fit, X[::-1], random_state=0).apply(share).mean() < 0.2
 
 
 def test_variances_at_the_edge(sample):
     rng, covariates = np.random.default_rng(0), sample.covariates
     stable = pd.Series(rng.normal(size=600)).repeat(4).to_numpy()
     X = simulate.from_model(sample.model, covariates=covariates, theta=stable, random_state=0).X
-    with pytest.warns(BoundaryWarning):
+    with pytest.warns(BoundaryWarning, match="residual variance ran to zero"):
         fit = growth(random="1 | id").fit(X, covariates)
+    errors = fit.parameters().set_index("kind")["se"]
     assert fit.converged_
+    assert np.isnan(errors["log_variance"])
+    assert errors["random_variance"] < 0.01
     assert metrics.intraclass_correlation(fit)["estimate"] > 0.97
     unrelated = covariates.assign(id=rng.permutation(covariates["id"]))
     fit = growth(random="1 | id").fit(sample.X, unrelated)
@@ -204,6 +216,7 @@ def test_trajectories_draw_the_scores_and_the_expected_mean(model):
         ({"random": "0 + time | id"}, "needs its intercept"),
         ({"random": "1 | idd"}, "'id'"),
         ({"random": "C(time) | id"}, "at most 3"),
+        ({"prior": {"log_loading": (0, 0.5)}}, "prior on the loadings"),
         ({"mean": "id"}, "cannot be in a formula"),
         ({"distribution": "flexible"}, "one factor"),
         ({"factors": {"a": ["item1"], "b": ["item2"]}}, "one factor"),
@@ -244,6 +257,8 @@ def test_calls_that_are_refused(sample, model):
         score.change(model, "time", 0, 9)
     with pytest.raises(InputError, match="a column 'id'"):
         simulate.from_model(model, covariates=sample.covariates[["time"]])
+    with pytest.raises(InputError, match="far outside the rest"):
+        sample.model.score(sample.X[:2], {"id": [1, 1], "time": [0, 1e5]})
     plain = MNLFA(dif=None).fit(sample.X)
     assert not hasattr(plain, "random_cov_")
     with pytest.raises(InputError, match="needs a model with random effects"):

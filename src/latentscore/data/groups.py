@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +36,16 @@ class RandomFormula(NamedTuple):
             raise InputError(f"random={shown(text)} needs its intercept. Start it with '1 +'.")
         parse_formula(match["terms"])
         return cls(match["terms"].strip(), match["quoted"] or match["name"])
+
+
+def with_index_as_covariates(table: Table, group: str | None) -> Table:
+    """Rows that are labelled by their group, as from `to_wide`, have their occasion there too."""
+    index, others = table.X.index, table.covariates
+    known = {*table.X.columns, *(() if others is None else others.columns)}
+    if group is None or group in known or group not in index.names:
+        return table
+    levels = index.to_frame()[[x for x in index.names if isinstance(x, str) and x not in known]]
+    return replace(table, covariates=levels if others is None else others.assign(**levels))
 
 
 class Groups(NamedTuple):

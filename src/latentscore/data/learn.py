@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from latentscore.data.formula.design import Design
+from latentscore.data.groups import with_index_as_covariates
 from latentscore.data.items.answers import Codebook, ItemTally
 from latentscore.data.items.scales import learn_items
 from latentscore.data.learn_design import learn_design
@@ -58,7 +59,7 @@ def read(table: Table, options: ReadOptions) -> tuple[Schema, Sample]:
     >>> sample.codes.tolist()
     [[0, 1], [1, -1], [1, 0]]
     """
-    return _read(table, options, False)
+    return _read(with_index_as_covariates(table, options.group), options, False)
 
 
 def read_answers(

@@ -10,6 +10,7 @@ import pandas as pd
 
 from latentscore.data.declared import declare_design, declare_items
 from latentscore.data.formula.design import Design
+from latentscore.data.groups import with_index_as_covariates
 from latentscore.data.items.absent import check_absent_items, refuse_new_items
 from latentscore.data.items.answers import Codebook
 from latentscore.data.items.coding import NO_ANSWER, ItemCoding
@@ -97,7 +98,7 @@ class Schema:
         Items without a column count as not asked.
         """
         with explaining_layout(lambda: [layout_fault(table)]):
-            return self._encode(table)
+            return self._encode(with_index_as_covariates(table, self.group))
 
     def _encode(self, table: Table) -> Sample:
         design = self.design

@@ -8,11 +8,12 @@ from latentscore.engine.kernels.arrays import POSTERIOR
 from latentscore.engine.layout import Layout
 from latentscore.engine.modes import Likelihoods
 from latentscore.engine.rules import Nested, sharpest
+from latentscore.exceptions import InputError
 from latentscore.model import Model
 
 _REACH = 8.0  # standard deviations
-_SPACING = 0.8  # of the narrowest posterior's SD
-_MOST_NODES = 4000
+_SPACING, _COARSEST = 0.8, 1.4  # of the narrowest posterior's SD
+_MOST_NODES = 8000
 _MOST_STEPS = 50
 
 
@@ -35,6 +36,12 @@ def accurate_posteriors(block: Block, model: Model, layout: Layout) -> GroupPost
         low, high = low - margin * (-below < low), high + margin * (above > high)
         # A posterior narrower than the spacing looks far narrower than it is.
         spacing = np.clip(0.9 * wanted, 0.3 * spacing, spacing)
+    if not spacing * np.sqrt(precision) < _COARSEST:
+        raise InputError(
+            "With random, the range of θ must be within about 10,000 times the smallest standard "
+            "error, and here it is not. Look for a covariate or an answer far outside the rest, "
+            "or an item without error. method='wle' scores each row alone."
+        )
     return groups
 
 
@@ -49,7 +56,7 @@ def joint_modes(groups: GroupPosteriors) -> tuple[np.ndarray, np.ndarray]:
     for _ in range(_MOST_STEPS):
         # With quadratic log-likelihoods, this is a linear mixed model.
         found = likelihoods.at(theta[:, None])
-        bend = found.observed[:, 0, 0]
+        bend = np.maximum(found.observed[:, 0, 0], 0.0)
         kept = 1 / (1 + bend * sds**2)
         pull, weight = kept * (found.gradient[:, 0] + bend * (theta - means)), kept * bend
         precision = grouping.sums(weight[:, None, None] * slopes[:, :, None] * slopes[:, None])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from latentscore.engine.backends.datasets import Dataset
+from latentscore.engine.backends.datasets import Dataset, InMemory
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.fit.optimiser import Ascent
 from latentscore.fit.problem import Problem, Settings
@@ -15,14 +15,20 @@ from latentscore.results.calibration import Calibration
 _TOLERANCE, _MOST_ITERATIONS = 1e-4, 200
 
 
-def with_cluster_effects(calibration: Calibration) -> tuple[Model, Dataset] | None:
+def with_cluster_effects(
+    calibration: Calibration, dataset: Dataset
+) -> tuple[Model, Dataset] | None:
     """The model with a random intercept for its clusters, and its rows grouped by them.
 
-    The items and the means stay as they were fitted. None unless the fit has clusters, one normal
-    or flexible factor, and no random effects of its own.
+    The items and the means stay as they were fitted. None unless these are the fitted rows, and
+    the fit has clusters, one factor, no classes and no random effects of its own.
     """
     model, training = calibration.model, calibration.training
-    if training is None or not training.dataset.clustered:
+    if (
+        training is None
+        or not training.dataset.clustered
+        or not _is_same(training.dataset, dataset)
+    ):
         return None
     if len(model.dimensions) > 1 or model.has_classes or model.n_random_effects:
         return None
@@ -40,3 +46,12 @@ def with_cluster_effects(calibration: Calibration) -> tuple[Model, Dataset] | No
     with serial_blas(), Progress("Fitting the clusters' variance") as progress:
         problem = Problem(model, runner, Settings(_TOLERANCE, _MOST_ITERATIONS, progress))
         return Ascent(problem, model).run(_TOLERANCE).model, dataset
+
+
+def _is_same(fitted: Dataset, given: Dataset) -> bool:
+    if not (isinstance(fitted, InMemory) and isinstance(given, InMemory)):
+        return fitted is given
+    one, other = vars(fitted.sample), vars(given.sample)
+    return all(
+        np.array_equal(one[part], other[part]) for part in ("index", "codes", "values", "design")
+    )

@@ -16,6 +16,7 @@ from latentscore.exceptions import (
 from latentscore.fit.item_pairs import ItemPairs
 from latentscore.fit.optimiser import Solution
 from latentscore.model import Kind, Model, Status
+from latentscore.model.random_effects import blamed_at_edge
 from latentscore.results.calibration import Calibration
 from latentscore.results.naming import describe
 
@@ -42,9 +43,13 @@ def diagnose(calibration: Calibration, solution: Solution) -> None:
     _warn_of_odd_items(calibration, runner)
     if "priors" in calibration.reports:
         _warn_of_priors(calibration.reports["priors"])
-    vanished = _warn_of_vanished_dimensions(calibration, runner.n)
     model, schema = calibration.model, calibration.schema
-    numbers = np.union1d(np.flatnonzero(solution.at_edge), _runaway_groups(calibration, runner))
+    stopped = blamed_at_edge(model, solution.at_edge)
+    if model.n_random_effects:
+        vanished = _warn_of_vanished_residual(model, stopped)
+    else:
+        vanished = _warn_of_vanished_dimensions(calibration, runner.n)
+    numbers = np.union1d(np.flatnonzero(stopped), _runaway_groups(calibration, runner))
     at_edge = [model.table.rows[number] for number in numbers]
     # A dimension without variance takes its correlations along.
     explained = (Kind.LOG_VARIANCE, Kind.CORRELATION) if vanished else ()
@@ -88,6 +93,17 @@ def _runaway_groups(calibration: Calibration, runner: Runner) -> np.ndarray:
     log_variances = np.flatnonzero(table.kind == int(Kind.LOG_VARIANCE))
     is_vague = (np.sqrt(variances[numbers]) > 3 * unit) | (variances[log_variances].max() > 9)
     return numbers[is_large & is_vague]
+
+
+def _warn_of_vanished_residual(model: Model, at_edge: np.ndarray) -> bool:
+    if vanished := bool((at_edge & model.table.is_baseline(Kind.LOG_VARIANCE)).any()):
+        warn(
+            "The residual variance ran to zero, and was stopped just short of it: the random "
+            "effects account for all that a group's rows show. The other estimates hold, but the "
+            "standard errors of changes are then too small if there is any residual at all.",
+            BoundaryWarning,
+        )
+    return vanished
 
 
 def _warn_of_vanished_dimensions(calibration: Calibration, n: float) -> bool:

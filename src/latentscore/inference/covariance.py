@@ -16,6 +16,7 @@ from latentscore.exceptions import InputError
 from latentscore.inference.scale import Optimum
 from latentscore.model import Model, Status
 from latentscore.model.penalty import Penalty
+from latentscore.model.random_effects import blamed_at_edge
 from latentscore.model.rescaling import Rescaling
 
 
@@ -51,7 +52,8 @@ def uncertainty_at(optimum: Optimum, runner: Runner, robust: bool) -> Uncertaint
     for _ in range(2):  # the rows, then the columns
         changes = parameters.spread(covariance)
         covariance = rescaling.moved_changes(changes, optimum.origin, optimum.unit).T
-    return Uncertainty(covariance, (parameters.spread(undetermined) != 0) | optimum.at_edge)
+    at_edge = blamed_at_edge(model, optimum.at_edge)
+    return Uncertainty(covariance, (parameters.spread(undetermined) != 0) | at_edge)
 
 
 def curvature_at(

@@ -53,3 +53,12 @@ def with_random_starts(model: Model) -> Model:
     starts[Row(Kind.LOG_VARIANCE)] = np.log(0.5)
     is_fixed = {row: model.table.status_of(row) == Status.FIXED for row in starts}
     return model.with_known({row: value for row, value in starts.items() if not is_fixed[row]})
+
+
+def blamed_at_edge(model: Model, at_edge: np.ndarray) -> np.ndarray:
+    """Where the residual holds θ's unit, its vanishing shows as random effects that run away."""
+    table = model.table
+    is_random, is_residual = table.is_a(Kind.RANDOM), table.is_baseline(Kind.LOG_VARIANCE)
+    if (at_edge & is_random).any() and (is_residual & table.has(Status.SCALE)).any():
+        return at_edge & ~is_random | is_residual
+    return at_edge

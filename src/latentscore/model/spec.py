@@ -98,6 +98,15 @@ class ModelSpec:
                 "random needs one factor with a normal distribution, and no styles. Fit each "
                 "factor by itself, or leave random out."
             )
+        if (
+            self.random
+            and isinstance(self.prior, Mapping)
+            and {"loading", "log_loading"} & {*self.prior}
+        ):
+            raise InputError(
+                "A prior on the loadings needs θ's variance to be held, and with random it is "
+                "estimated. Use prior='auto', or hold known loadings with fixed."
+            )
         if self.equal is not None and not (
             isinstance(self.equal, list | tuple)
             and all(isinstance(own, list | tuple) and len(own) > 1 for own in self.equal)

@@ -43,6 +43,7 @@ def trajectories(
     model : fitted MNLFA with `random`
     time : str
         The column along the axis. Several rows of a group at one time are drawn as their mean.
+        Text is put in the order in which it first occurs, unless the column is categorical.
     X, covariates
         As in `score.eap`.
     groups : list of labels, optional
@@ -70,7 +71,7 @@ def trajectories(
     require_groups(calibration, "trajectories")
     sample, scores = calibration.sample(X, covariates), eap(model, X, covariates).to_numpy()
     assert sample.groups is not None
-    times, ticks = _positions(sample.groups.column(time))
+    times, ticks = _positions(column := sample.groups.column(time))
     rows = pd.DataFrame(
         {
             "group": sample.groups.labels.to_numpy(),
@@ -101,17 +102,25 @@ def trajectories(
         ax.vlines(alone["time"], *ends, color=colour, alpha=0.6, zorder=3)
     if ticks is not None:
         ax.set_xticks(range(len(ticks)), [style.as_typed(tick) for tick in ticks])
+    elif pd.api.types.is_datetime64_any_dtype(column):
+        ax.xaxis_date()
+        ax.tick_params(axis="x", labelrotation=30)
     elif rows["time"].nunique() <= _MOST_OCCASIONS:
         ax.set_xticks(np.unique(rows["time"]))
-    style.add_legend(ax, handles, ["expected mean", *chosen], beside=len(chosen) > 3)
+    names = [f"{calibration.schema.group} {label}" for label in chosen]
+    style.add_legend(ax, handles, ["expected mean", *names], beside=len(chosen) > 3)
     return ax
 
 
 def _positions(column: pd.Series) -> tuple[np.ndarray, list[Any] | None]:
-    """Places along the axis, and their labels unless the times are numbers."""
+    """Places along the axis, and their labels unless the times are numbers or dates."""
+    if pd.api.types.is_datetime64_any_dtype(column):
+        from matplotlib.dates import date2num
+
+        return date2num(column.dt.tz_localize(None).to_numpy()), None
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(float, na_value=np.nan), None
-    codes, labels = pd.factorize(column, sort=True)
+    codes, labels = pd.factorize(column, sort=isinstance(column.dtype, pd.CategoricalDtype))
     return np.where(codes < 0, np.nan, codes), list(labels)
 
 

@@ -18,6 +18,7 @@ from latentscore.engine.scoring import Scorer
 from latentscore.fit.clusters import with_cluster_effects
 from latentscore.inference.quadrature import chunks
 from latentscore.results.calibration import calibration_of
+from latentscore.score.extrapolation import within_range
 from latentscore.score.grid_draws import draw_on_grid
 from latentscore.score.group_draws import draw_in_groups
 
@@ -75,9 +76,10 @@ def plausible_values(
     calibration = calibration_of(model)
     scorer = calibration.scorer if impact else calibration.scorer_without_impact
     seed, dataset = int(generator(random_state).integers(2**63)), calibration.dataset(X, covariates)
-    if X is None and impact and (clustered := with_cluster_effects(calibration)):
+    if impact and (clustered := with_cluster_effects(calibration, dataset)):
         scorer, dataset = Scorer(clustered[0]), clustered[1]
-    return dataset.per_person(partial(_frame, scorer, n_draws, seed, calibration.n_jobs))
+    frame = partial(_frame, scorer, n_draws, seed, calibration.n_jobs)
+    return dataset.per_person(frame if X is None else within_range(calibration, frame))
 
 
 def _frame(

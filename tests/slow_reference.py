@@ -11,14 +11,16 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 from scipy.linalg import null_space
-from scipy.special import expit, gammaln, logsumexp, softmax
+from scipy.special import expit, gammaln, logit, logsumexp, softmax
 
 
 class Reference:
     """One model and some people. `styles` maps a dimension to {answer: weight}."""
 
     def __init__(self, table, X, covariates=None, styles=None, n_points=None):
-        self.table, self.values = table, table["estimate"].to_numpy(float)
+        self.table, self.values = table, table["estimate"].to_numpy(float, copy=True)
+        self.is_logit = table["kind"].isin(["guessing", "upper"]).to_numpy()
+        self.values[self.is_logit] = logit(self.values[self.is_logit])
         self.rows = [
             {"class": 0} | {name: None if pd.isna(v) else v for name, v in row.items()}
             for row in table.to_dict("records")
@@ -103,17 +105,31 @@ class Reference:
         intercepts = [self.value("intercept", c, item, None, k)[:, None] for k in others]
         slopes = self._loaded(item, theta, c)
         zero = np.zeros(theta.shape[:2])
-        if self.items[item]["item_type"] == "graded":
-            above = [expit(own + shift + sum(slopes.values())) for own in intercepts]
+        if (item_type := self.items[item]["item_type"]) == "nominal":
+            return softmax([self._option(item, k, theta, c) for k in self.categories[item]], axis=0)
+        if item_type in ("graded", "sequential", "3pl", "4pl"):
+            above = np.array([expit(own + shift + sum(slopes.values())) for own in intercepts])
+            if item_type == "sequential":
+                above = above.cumprod(axis=0)
+            elif item_type != "graded":
+                floor, ceiling = (
+                    expit(self.value(kind, c, item)[0]) for kind in ("guessing", "upper")
+                )
+                above = floor + ((ceiling if item_type == "4pl" else 1) - floor) * above
             return -np.diff([zero + 1, *above, zero], axis=0)
         logits = [zero]
         for k, own in zip(others, intercepts, strict=True):
-            logit = own + abs(k - lowest) * shift
+            total = own + abs(k - lowest) * shift
             for d, slope in slopes.items():
                 style = self.styles.get(d)
-                logit = logit + slope * (style[k] - style[lowest] if style else abs(k - lowest))
-            logits.append(logit)
+                total = total + slope * (style[k] - style[lowest] if style else abs(k - lowest))
+            logits.append(total)
         return softmax(logits, axis=0)
+
+    def _option(self, item, k, theta, c):
+        slopes = [self.value("loading", c, item, d, k) for d in self.dimensions]
+        intercept = self.value("intercept", c, item, None, k)
+        return intercept[:, None] + np.einsum("dn,nqd->nq", slopes, theta)
 
     def _loaded(self, item, theta, c):
         return {

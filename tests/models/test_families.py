@@ -20,7 +20,7 @@ OPTIONS = {"mean": "age", "variance": None, "dif": {"q0": "group"}}
 def fitted(name):
     family = FAMILIES[name]
     like = "binary" if family.max_categories == 2 else "graded"
-    like = like if family.answer_kind == "ordinal" else family.answer_kind
+    like = {"ordinal": like, "nominal": "gpcm"}.get(family.answer_kind, family.answer_kind)
     X, covariates = survey([like] * 6, 500, n_categories=5)
     return MNLFA(item_type=name, **OPTIONS).fit(X, covariates), X, covariates
 
@@ -49,6 +49,7 @@ def test_a_curve_is_a_distribution_with_the_stated_moments_and_slope(name):
     assert_allclose(curve.scores[0], slopes, atol=1e-6)
     n = 100_000
     draws = core.curves.at(0, np.full((n, 1), 0.4), design).draw(np.random.default_rng(0))
+    draws = curve.points(draws)
     assert_allclose(draws.mean(), curve.mean, atol=4 * np.sqrt(curve.variance.item() / n))
     assert_allclose(draws.var(), curve.variance, rtol=0.03)
 

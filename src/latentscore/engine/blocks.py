@@ -77,7 +77,7 @@ class AnswerKeys(NamedTuple):
 def _answer_seeds(item: Item, loadings: tuple[float, ...] | None) -> tuple[np.ndarray, bool]:
     """A number for "missing" and each answer, and whether they add as the statistics do."""
     form = item.form
-    if loadings is not None and len(form.parts) == 1 and item.used:
+    if loadings is not None and len(form.parts) == 1 and item.used and not form.free_slopes:
         statistics = np.zeros((1 + len(form.answers), len(item.dimensions)))
         for total, answer in zip(statistics[1:], form.answers, strict=True):
             for predictor, weight in answer.predictors:

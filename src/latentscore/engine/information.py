@@ -145,7 +145,7 @@ def _factors(
     """Some cells, and their (tracked parameters, cells, classes, polynomials) coefficients."""
     size, n_classes = layout.n_tracked, model.n_classes
     job = job_for(block, model, layout, nodes, INFORMATION if observed else POSTERIOR)
-    recipe = polynomial_recipe(layout.n_dimensions)[: None if observed else 1]
+    recipe = polynomial_recipe(layout.n_dimensions, layout.is_concave)[: None if observed else 1]
     width, n_vectors = -(-len(recipe) // LANES) * LANES, len(nodes.log_weights)
     stride = _FACTOR_COLUMNS // (width * n_classes) | 1
     for first in range(0, block.n_cells, stride):

@@ -10,6 +10,7 @@ from latentscore.engine.plan import Plan
 from latentscore.model import SHIFT, Item, Kind, Model
 from latentscore.model.constraints import ParameterMap
 from latentscore.model.families import Density
+from latentscore.model.parameters import option_of
 
 # The log-probability charged for a category that nobody used in the calibration.
 _UNUSED_LOG_FLOOR = -7.0
@@ -32,14 +33,19 @@ class Layout:
         self.structure = _structure(model.items, self.n_classes, self.n_dimensions)
         self.parameters = ParameterMap(table)
         self.routes = self._routes(model)
-        loadings = np.flatnonzero(table.is_baseline(Kind.LOADING))
+        loadings = np.flatnonzero(table.is_slope & (table.column == 0))
         self.loading_rows = [
-            loadings[table.position[loadings] == d] for d in range(self.n_dimensions)
+            loadings[table.dimension[loadings] == d] for d in range(self.n_dimensions)
         ]
 
     @property
     def n_tracked(self) -> int:
         return len(self.parameters.tracked_rows)
+
+    @property
+    def is_concave(self) -> bool:
+        """Whether every log-likelihood is concave in θ, and so has one mode."""
+        return self.structure.unions is None
 
     @cached_property
     def sizes(self) -> tuple[int, int, int, int]:
@@ -88,10 +94,9 @@ class Layout:
             spans.append((*span, columns[u], tracked_axes[u], 1 + u % n_items))
             entries += sorted(own)
         moving = np.array(columns) != 0
-        versions = self.structure.versions[:n_items]
-        pooled = (versions["end_part"] - versions["first_part"] == 1) & (
-            versions["value_column"] < 0
-        )
+        versions, parts = self.structure.versions[:n_items], self.structure.parts
+        n_plain_parts = np.bincount(parts["version"], parts["union_of"] < 0)[:n_items]
+        pooled = (n_plain_parts == 1) & (versions["value_column"] < 0)
         static = ~moving.reshape(-1, n_items).any(axis=0)
         pooled &= static & self.plan.pools
         return arrays.Routes(
@@ -119,15 +124,21 @@ def _targets(item: Item) -> dict[tuple[int, int], list[_Target]]:
     """Where a parameter of each kind and position goes."""
     form = item.form
     head = {predictor: part.start for part in form.parts for predictor in part}
+    mixing, n = np.eye(len(head)) if form.mixing is None else form.mixing, len(form.shift)
 
     def along(axis: int, weights: np.ndarray) -> list[_Target]:
         return [_Target(k, head[k], axis, w) for k, w in enumerate(weights.tolist()) if w]
 
-    targets: dict[tuple[int, int], list[_Target]] = {(Kind.INTERCEPT, SHIFT): along(0, form.shift)}
-    for predictor in head:
-        targets[Kind.INTERCEPT, predictor] = [_Target(predictor, head[predictor], 0, 1.0)]
+    targets: dict[tuple[int, int], list[_Target]] = {}
+    targets[Kind.INTERCEPT, SHIFT] = along(0, mixing[:, :n] @ form.shift)
+    for term, weights in enumerate(mixing.T):
+        targets[(Kind.INTERCEPT, term) if term < n else (Kind.OWN, term - n)] = along(0, weights)
     for axis, dimension in enumerate(item.dimensions, 1):
-        targets[Kind.LOADING, dimension] = along(axis, form.scoring[:, axis - 1])
+        targets[Kind.LOADING, dimension] = along(axis, mixing[:, :n] @ form.scoring[:, axis - 1])
+    for position in item.option_positions:
+        term, dimension = option_of(position)
+        axis = 1 + item.dimensions.index(dimension)
+        targets[Kind.OPTION_LOADING, position] = along(axis, mixing[:, term])
     for extra, gap in enumerate(_extra_predictors(item), len(head)):
         if gap is None:
             targets[Kind.LOG_RESIDUAL_VARIANCE, 0] = [_Target(extra, 0, 0, 1.0)]
@@ -150,9 +161,17 @@ def _structure(items: tuple[Item, ...], n_classes: int, n_dimensions: int) -> ar
     for u, item in enumerate(items * n_classes):
         latent_class, index = divmod(u, len(items))
         form, extras = item.form, _extra_predictors(item)
-        n_own, first_part, first_answer = len(form.shift), len(parts), len(answers) + 1
+        n_own, first_part, first_answer = form.parts[-1].stop, len(parts), len(answers) + 1
         axes[u, 1 : 1 + len(item.dimensions)] = [1 + dimension for dimension in item.dimensions]
-        parts += [(u, first + p.start, first + p.stop + is_numeric[index]) for p in form.parts]
+        union_of = {
+            p: first_answer + k
+            for p in form.unions
+            for k, a in enumerate(form.answers)
+            if p in a.parts
+        }
+        for p, span in enumerate(form.parts):
+            end = first + span.stop + is_numeric[index]
+            parts.append((u, first + span.start, end, union_of.get(p, -1)))
         answers.append((0, 0, -1, 0.0))  # a missing answer
         for answer, used in zip(form.answers, item.used or (True,), strict=True):
             n_links = max(len(answer.parts), len(answer.predictors))
@@ -167,13 +186,16 @@ def _structure(items: tuple[Item, ...], n_classes: int, n_dimensions: int) -> ar
         kind = (latent_class, item.family.density, value_columns[index], 1 + len(item.dimensions))
         versions.append((*kind, first_part, len(parts), first, end, first_answer, len(answers)))
         first = end
-    version_array = np.array(versions, arrays.VERSION)
+    version_array, part_array = np.array(versions, arrays.VERSION), np.array(parts, arrays.PART)
+    unions, is_union = np.full(len(answers), -1), part_array["union_of"] >= 0
+    unions[part_array["union_of"][is_union]] = np.flatnonzero(is_union)
     return arrays.Structure(
         versions=version_array,
         axes=axes,
-        parts=np.array(parts, arrays.PART),
+        parts=part_array,
         answers=np.array(answers, arrays.ANSWER),
         links=np.array(links, arrays.LINK),
         first_answer=version_array["first_answer"].reshape(n_classes, -1).copy(),
         n_dimensions=n_dimensions,
+        unions=unions if is_union.any() else None,
     )

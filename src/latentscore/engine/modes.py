@@ -14,7 +14,6 @@ from latentscore.model import Model
 
 # Stands in for no prior, so that an infinite estimate stops where its variance is enormous.
 FLAT_PRECISION = 1e-10
-_INFINITE_VARIANCE = 1e6
 _MOST_STEPS = 200
 
 
@@ -190,7 +189,7 @@ def find_modes(
     else:
         root, prior = np.tile(np.eye(size), (n, 1, 1)), FLAT_PRECISION
     shape = model.shape if start is not None and method == "map" else None
-    may_bend_up = method != "wle" and any(item.form.unions for item in model.items)
+    may_bend_up = method != "wle" and not layout.is_concave
     places, inners = np.empty((n, size)), np.empty((n, size, size))
     walkers = _Walkers(
         cells=np.arange(n),
@@ -240,32 +239,3 @@ def find_modes(
         if 2 * walkers.going.sum() < len(walkers.going):
             walkers, likelihoods = _Walkers(*(part[walkers.going] for part in walkers)), None
     return Modes(mean + _applied(root, places), root, inners)
-
-
-def point_estimates(
-    block: Block,
-    model: Model,
-    layout: Layout,
-    latent_class: int,
-    method: str,
-    near: np.ndarray | None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's estimate and covariance, infinite or NaN where the answers do not bound it."""
-    # Newton's last step squares the error that is left; the steps of WLE only shrink it.
-    tolerance = 1e-12 if method == "wle" else 1e-10
-    modes = find_modes(block, model, layout, latent_class, method, tolerance, near)
-    covariances = modes.covariances()
-    if method != "map":
-        start = model.latent_mean(block.rows.patterns, latent_class)[block.rows.cell_pattern]
-        _mark_undetermined(modes.theta, covariances, start)
-    return modes.theta, covariances
-
-
-def _mark_undetermined(modes: np.ndarray, covariances: np.ndarray, start: np.ndarray) -> None:
-    """Where the variance is enormous: infinite if the answers pushed θ away, else unknown."""
-    variances = np.einsum("nii->ni", covariances)
-    undetermined = ~(variances < _INFINITE_VARIANCE)
-    pushed = undetermined & ((variances < 0.2 / FLAT_PRECISION) | (np.abs(modes - start) > 3))
-    modes[pushed] = np.copysign(np.inf, (modes - start)[pushed])
-    modes[undetermined & ~pushed] = variances[undetermined & ~pushed] = np.nan
-    variances[pushed] = np.inf

@@ -68,6 +68,8 @@ class Grid:
         return (self.low[..., None] + self.spacing[..., None] * steps)[None]
 
     def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
+        if not layout.is_concave:  # a window could miss a second mode
+            return self._nodes._replace(band=self.size // LANES, n_bands=1)
         return self._nodes
 
     @cached_property

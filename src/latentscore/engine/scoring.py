@@ -14,7 +14,8 @@ from latentscore.engine.estep import integrate, on_nodes
 from latentscore.engine.group_scoring import accurate_posteriors, joint_modes
 from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.layout import Layout
-from latentscore.engine.modes import inverse, point_estimates
+from latentscore.engine.modes import inverse
+from latentscore.engine.peaks import point_estimates
 from latentscore.engine.rules import Adaptive, Grid, Rule, sharpest
 from latentscore.exceptions import InputError
 from latentscore.model import Item, Kind, Model
@@ -179,7 +180,7 @@ def _safe_spacing(model: Model) -> float:
     """The SD of the narrowest posterior that usual covariates allow."""
     table = model.table
     reach = np.abs(model.values) * np.where(table.column > 0, 2.0, 1.0)
-    is_loading = (table.kind == int(Kind.LOADING)) & (table.latent_class == 0)
+    is_loading = table.is_slope & (table.latent_class == 0)
     slopes = np.bincount(table.item[is_loading], reach[is_loading], len(model.items))
     ranges = np.array([_score_range(item) for item in model.items])
     is_variance = table.kind == int(Kind.LOG_VARIANCE)

@@ -4,6 +4,22 @@ from latentscore.estimators.loading import load
 from latentscore.estimators.mixed import MixedPCM
 from latentscore.estimators.mnlfa import MNLFA
 from latentscore.estimators.multidim import MultidimPCM
-from latentscore.estimators.plain import GradedResponse, PartialCredit, TwoPL
+from latentscore.estimators.plain import (
+    GradedResponse,
+    NominalResponse,
+    PartialCredit,
+    ThreePL,
+    TwoPL,
+)
 
-__all__ = ["MNLFA", "GradedResponse", "MixedPCM", "MultidimPCM", "PartialCredit", "TwoPL", "load"]
+__all__ = [
+    "MNLFA",
+    "GradedResponse",
+    "MixedPCM",
+    "MultidimPCM",
+    "NominalResponse",
+    "PartialCredit",
+    "ThreePL",
+    "TwoPL",
+    "load",
+]

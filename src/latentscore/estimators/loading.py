@@ -7,11 +7,26 @@ from latentscore.data.records import require
 from latentscore.estimators.mixed import MixedPCM
 from latentscore.estimators.mnlfa import MNLFA
 from latentscore.estimators.multidim import MultidimPCM
-from latentscore.estimators.plain import GradedResponse, PartialCredit, TwoPL
+from latentscore.estimators.plain import (
+    GradedResponse,
+    NominalResponse,
+    PartialCredit,
+    ThreePL,
+    TwoPL,
+)
 from latentscore.io.saving import read_model
 from latentscore.results.calibration import Calibration
 
-_CLASSES = (GradedResponse, MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL)
+_CLASSES = (
+    GradedResponse,
+    MNLFA,
+    MixedPCM,
+    MultidimPCM,
+    NominalResponse,
+    PartialCredit,
+    ThreePL,
+    TwoPL,
+)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

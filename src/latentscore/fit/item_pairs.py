@@ -30,13 +30,16 @@ class ItemPairs(NamedTuple):
         most = min(max(int(_MOST_WORK / len(model.items) ** 2), _FEWEST_ROWS), _MOST_ROWS)
         stride = -(-runner.totals.n_rows // most)
         measured = [j for j, item in enumerate(model.items) if not item.used]
-        sums = runner.total(_pair_sums, stride, measured, runner.frequency_weights)
+        keyed = {j: item.points for j, item in enumerate(model.items) if item.right}
+        sums = runner.total(_pair_sums, stride, measured, keyed, runner.frequency_weights)
         return cls(sums[0], sums[1], sums[2], runner.n / stride)
 
     def opposed(self, model: Model) -> list[int]:
         """The items that clearly run against most others of their trait."""
         table, found = model.table, []
-        alone = np.array([len(item.traits) == 1 for item in model.items])
+        alone = np.array(
+            [len(i.traits) == 1 and (i.family.is_ordered or bool(i.right)) for i in model.items]
+        )
         trait = np.array([item.dimensions[0] for item in model.items])
         is_main = table.is_baseline(Kind.LOADING) & (table.latent_class == 0)
         is_main &= alone[table.item] & (table.position == trait[table.item])
@@ -82,11 +85,19 @@ class ItemPairs(NamedTuple):
         return found
 
 
-def _pair_sums(block: Block, stride: int, measured: list[int], are_counts: bool) -> np.ndarray:
+def _pair_sums(
+    block: Block,
+    stride: int,
+    measured: list[int],
+    keyed: dict[int, tuple[int, ...]],
+    are_counts: bool,
+) -> np.ndarray:
     rows = block.rows
     answers, seen = rows.codes[::stride].astype(float), rows.codes[::stride] >= 0
     if measured:
         answers[:, measured] = rows.values[::stride]
+    for j, points in keyed.items():
+        answers[:, j] = np.take(points, rows.codes[::stride, j])
     weights = rows.weights[::stride] if are_counts else np.ones(len(answers))
     sums = np.empty((3, answers.shape[1], answers.shape[1]))
     if seen.all():

@@ -7,11 +7,13 @@ import numpy as np
 from latentscore.engine.backends.runner import Runner
 from latentscore.model import Kind, Model, Status
 from latentscore.model.constraints import ParameterMap
+from latentscore.model.own_rows import own_rows
 from latentscore.model.penalty import Penalty
 
 # By kind: the largest baseline value, and the largest change over a covariate's contrast.
 _RANGES = {
     Kind.LOADING: (12.0, 12.0),
+    Kind.OPTION_LOADING: (12.0, 12.0),
     Kind.LOG_RESIDUAL_VARIANCE: (12.0, 8.0),
     Kind.MEAN: (np.inf, 20.0),
     Kind.LOG_VARIANCE: (6.0, 5.0),
@@ -49,6 +51,12 @@ class Sizes(NamedTuple):
             centre = np.where(is_variance & ~is_effect, np.log(size**2), 0.0)
         if np.abs(totals.design_products[0, 1:]).sum() > totals.total_weight:
             radius[~is_effect] = np.inf  # without centring, a baseline may lie far from the data
+        for number, own in own_rows(model).items():
+            usual[number], centre[number], radius[number] = (
+                1,
+                sum(own.limits) / 2,
+                np.ptp(own.limits) / 2,
+            )
         # Nearly collinear columns, such as a birth year and its square, need large coefficients.
         unexplained = totals.unexplained[table.column]
         room = np.maximum(0.5 / np.sqrt(unexplained), 1)

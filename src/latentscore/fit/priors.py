@@ -13,26 +13,41 @@ from latentscore.fit.optimiser import Ascent, Solution
 from latentscore.fit.starts import with_starting_values
 from latentscore.fit.undetermined import RARE, answer_counts, needed_priors, tiny_groups
 from latentscore.model import Kind, Model, Prior, Status
+from latentscore.model.families import OWN_PARAMETERS
+from latentscore.model.own_rows import own_rows
 from latentscore.model.parameters import same_as
 from latentscore.model.shape import SHAPE_PRIORS
 from latentscore.model.spec import ModelSpec, is_auto
 from latentscore.results.naming import describe
 
-_TARGETS = {"loading": Kind.LOADING, "log_loading": Kind.LOADING, "intercept": Kind.INTERCEPT}
+_TARGETS = {
+    "loading": (Kind.LOADING, Kind.OPTION_LOADING),
+    "log_loading": (Kind.LOADING,),
+    "intercept": (Kind.INTERCEPT,),
+}
 _FEW_ANSWERS, _PROVISIONAL_SD = 100, 2.5
 _FARTHEST_RELEASE = 1.0  # in SDs of θ, or in its log variance
 
 
 def with_stated_priors(model: Model, spec: ModelSpec) -> Model:
     priors = list(SHAPE_PRIORS * model.has_shape)
-    for target, (mean, sd) in spec.prior.items() if isinstance(spec.prior, Mapping) else ():
-        is_target = model.table.is_baseline(_TARGETS[target])
+    for target, (mean, sd) in _stated(model, spec).items():
+        is_target = np.isin(model.table.kind, _TARGETS.get(target, ())) & (model.table.column == 0)
+        is_target[[n for n, own in own_rows(model).items() if own.name == target]] = True
         if not (is_target & model.table.has(Status.FREE)).any():
             raise InputError(f"prior names {target!r}, but this model estimates none. Take it out.")
         for number in np.flatnonzero(is_target):
             on = same_as(model.table.rows[number])
             priors.append(Prior(on, mean, sd, is_on_log=target == "log_loading"))
     return replace(model, priors=tuple(priors)) if priors else model
+
+
+def _stated(model: Model, spec: ModelSpec) -> Mapping[str, tuple[float, float]]:
+    """By the user or, under "auto", by the families whose own parameters are estimated."""
+    if not is_auto(spec.prior):
+        return spec.prior or {}
+    is_free = model.table.has(Status.FREE)
+    return {own.name: own.prior for n, own in own_rows(model).items() if own.prior and is_free[n]}
 
 
 def with_provisional_priors(model: Model, job: Job) -> Model:
@@ -46,7 +61,7 @@ def _provisional(model: Model, job: Job) -> tuple[Prior, ...]:
         return ()
     table = model.table
     is_sparse &= [bool(item.used) for item in model.items]
-    numbers = np.flatnonzero(table.is_baseline(Kind.LOADING) & is_sparse[table.item])
+    numbers = np.flatnonzero(table.is_slope & (table.column == 0) & is_sparse[table.item])
     return tuple(Prior(same_as(table.rows[n]), 0.0, _PROVISIONAL_SD) for n in numbers)
 
 
@@ -56,12 +71,13 @@ def with_needed_priors(fit: Fit) -> Fit:
     The choice rests on the first fit of the final model, and not on any search that led to it.
     """
     job, first = fit.job, released(fit.solution)
-    model, schema, stated = first.model, job.schema, job.spec.prior
-    if isinstance(stated, Mapping) and stated:
-        table = [(on, float(mean), float(sd)) for on, (mean, sd) in stated.items()]
+    model, schema = first.model, job.schema
+    if stated := _stated(model, job.spec):
+        scales = {name: f"{own.link.name} of {name}" for name, own in OWN_PARAMETERS.items()}
+        table = [(scales.get(on, on), float(mean), float(sd)) for on, (mean, sd) in stated.items()]
         report = pd.DataFrame(table, columns=["on", "mean", "sd"])
-        return Fit(job, first, fit.reports | {"stated_priors": report})
-    if not is_auto(stated) or model.n_classes > 1:
+        fit = fit._replace(reports=fit.reports | {"stated_priors": report})
+    if not is_auto(job.spec.prior) or model.n_classes > 1:
         return fit._replace(solution=first)
     provisional = set(_provisional(model, job))
     kept = tuple(prior for prior in model.priors if prior not in provisional)

@@ -4,6 +4,7 @@ import numpy as np
 
 from latentscore.engine.backends.runner import Runner
 from latentscore.model import Kind, Model, Status
+from latentscore.model.parameters import option_of
 from latentscore.model.random_effects import with_random_starts
 
 
@@ -24,6 +25,10 @@ def with_starting_values(model: Model, runner: Runner) -> Model:
             values[number] = usual[index] * (
                 1.0 if position == model.items[index].dimensions[0] else 0.6
             )
+        elif kind == Kind.OPTION_LOADING:
+            values[number] = usual[index] * model.items[index].form.shift[option_of(position)[0]]
+        elif kind == Kind.OWN:
+            values[number] = model.items[index].family.own[position].start
         else:
             values[number] = np.log(usual[index] ** 2)
     model = model.with_values(values)

@@ -44,6 +44,7 @@ _COPY_SD = 0.7  # over √N, as the likelihood of two copies rises with N for ev
 _EFFECT_SDS = {
     Kind.INTERCEPT: 0.75,
     Kind.LOADING: 0.375,
+    Kind.OPTION_LOADING: 0.375,
     Kind.LOG_RESIDUAL_VARIANCE: 0.5,
 }
 # A tiny group's distance from the average: where it needs a prior, and that prior's SD.
@@ -112,10 +113,10 @@ class _Evidence:
         self._unit, self._centre = np.ones(len(table)), np.zeros(len(table))
         self._unit[problem.parameters.free_rows] = problem.sizes.usual
         self._centre[problem.parameters.free_rows] = problem.sizes.centre
-        is_loading = table.is_a(Kind.LOADING)
+        is_loading = table.is_slope
         if (log_variances := values[table.is_baseline(Kind.LOG_VARIANCE)]).any():
             sds = np.exp(np.clip(log_variances / 2, -1, 2))
-            self._unit[is_loading] /= sds[table.position[is_loading]]
+            self._unit[is_loading] /= sds[table.dimension[is_loading]]
         self._size = (values - self._centre) / self._unit
         totals, size = runner.totals, np.abs(self._size)
         few = np.clip(runner.n / 10, *_FEW_ANSWERS)
@@ -161,9 +162,20 @@ class _Evidence:
         """Priors around the median loading of the same dimension."""
         size, errors, needs = self._size, self._errors, Needs()
         is_vague = self._is_rare & (errors > np.clip(np.abs(size) / 3, *_VAGUE_RARE_LOADING))
-        runs_away = self._at_edge | ((np.abs(size) > _STEEP) & (errors > _VAGUE_STEEP_LOADING))
+        # Above a floor of guessing, steep slopes are common and their errors twice as large.
+        has_floor = np.array([bool(item.form.unions) for item in self._model.items])
+        vague_if_steep = _VAGUE_STEEP_LOADING * (1 + has_floor[self._table.item])
+        runs_away = self._at_edge | ((np.abs(size) > _STEEP) & (errors > vague_if_steep))
+        table, is_ordered = self._table, np.array([i.family.is_ordered for i in self._model.items])
+        # Options' loadings have no usual sign.
+        of_options = table.is_slope & (table.column == 0) & ~is_ordered[table.item]
+        needs |= self._needs(of_options & runs_away, RUNAWAY, 0.0, _RUNAWAY_SD)
+        needs |= self._needs(of_options & is_vague, RARE, 0.0, _RUNAWAY_SD)
         for d in range(len(self._model.dimensions)):
-            own = self._table.is_baseline(Kind.LOADING) & (self._table.position == d)
+            if not (
+                own := table.is_baseline(Kind.LOADING) & (table.position == d) & ~of_options
+            ).any():
+                continue
             usual = self._usual_loading(own)
             # A few answers do not show that an item runs the other way, unless many items do.
             z = np.clip(size / np.maximum(errors, 0.1), -4, 4)

@@ -137,7 +137,7 @@ def _waves(block: Block, items: tuple[ItemCoding, ...]) -> float:
     rows, phase = block.rows, np.zeros(len(block.positions))
     measured = iter(rows.values.T)
     for item, codes, frequency in zip(items, rows.codes.T, frequencies, strict=True):
-        if item.kind == "ordinal":
+        if item.is_categorical:
             answers = np.array([*item.positions, -1])[codes] - min(item.positions)
         else:
             answers = item.mirrored(next(measured))

@@ -105,7 +105,7 @@ def _by_class(calibration: Calibration) -> list[pd.DataFrame]:
         own, records = wide.iloc[c * len(names) : (c + 1) * len(names)], []
         for column in own.select_dtypes(float):
             parameter, which = column, ""
-            if column.startswith(("threshold_", "discrimination_")):
+            if column.startswith(("threshold_", "discrimination_", "slope_", "intercept_")):
                 parameter, which = column.split("_", 1)
             elif column == "discrimination":
                 if len(model.dimensions) > 1:

@@ -86,6 +86,10 @@ def baseline_rows(
                 rows[Row(Kind.INTERCEPT, index, predictor, 0, c)] = Status.FREE
             if item.family.has_residual_variance:
                 rows[Row(Kind.LOG_RESIDUAL_VARIANCE, index, 0, 0, c)] = Status.FREE
+            for own in range(len(item.family.own)):
+                rows[Row(Kind.OWN, index, own, 0, c)] = Status.FREE
+            for position in item.option_positions:
+                rows[Row(Kind.OPTION_LOADING, index, position, 0, c)] = Status.FREE
         for d in range(n_dimensions):
             rows[Row(Kind.MEAN, -1, d, 0, c)] = Status.SCALE
             variance = Status.FREE if d in with_unit else Status.SCALE
@@ -156,7 +160,7 @@ def intercept_dif_rows(
     """Covariates' effects on an item's intercepts, and on its residual variance if it has one."""
     n_predictors = len(item.form.shift)
     apart = by_threshold and item.family.allows_threshold_dif and n_predictors > 1
-    positions = range(n_predictors) if apart else [SHIFT]
+    positions = range(n_predictors) if apart or item.form.free_slopes else [SHIFT]
     targets = [(Kind.INTERCEPT, position) for position in positions]
     if item.family.has_residual_variance:
         targets.append((Kind.LOG_RESIDUAL_VARIANCE, 0))
@@ -165,7 +169,9 @@ def intercept_dif_rows(
 
 def loading_dif_rows(item: Item, index: int, columns: Iterable[int]) -> list[Row]:
     traits = item.traits if item.family.free_loadings else ()
-    return [Row(Kind.LOADING, index, d, column) for column in columns for d in traits]
+    targets = [(Kind.LOADING, d) for d in traits]
+    targets += [(Kind.OPTION_LOADING, position) for position in item.option_positions]
+    return [Row(kind, index, position, column) for column in columns for kind, position in targets]
 
 
 def _check_size(n_parameters: int) -> None:

@@ -66,7 +66,11 @@ def typed_item(coding: ItemCoding, item_type: str, dimensions: tuple[int, ...] =
             f"items have {family.max_categories}. Use PartialCredit or MNLFA(item_type='graded'), "
             "or list the codes that mean no answer in missing_values."
         )
-    return Item(family, dimensions, coding.used)
+    # With all options right, or none, a key tells nothing apart.
+    right = tuple(coding.right_codes) if coding.kind == "nominal" else ()
+    return Item(
+        family, dimensions, coding.used, right=right if len(right) < len(coding.used) else ()
+    )
 
 
 def item_types(item_type: Any, default: str, schema: Schema) -> list[str]:

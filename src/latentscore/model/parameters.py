@@ -9,6 +9,7 @@ import numpy as np
 
 SHIFT = -1
 """The `position` of an intercept effect that moves all of an item's thresholds together."""
+_OPTION_STRIDE = 100  # more than any number of dimensions
 
 
 class Kind(IntEnum):
@@ -21,8 +22,11 @@ class Kind(IntEnum):
     MEMBERSHIP = 6
     SHAPE = 7
     RANDOM = 8  # how far one of a group's standard normal effects moves the mean
+    OWN = 9  # one of a family's own parameters
+    OPTION_LOADING = 10  # a loading beside one intercept alone; see `option_position`
 
 
+SLOPES = (Kind.LOADING, Kind.OPTION_LOADING)
 KINDS = {kind.name.lower(): kind for kind in Kind}
 """By the name that tables and files use."""
 
@@ -48,6 +52,15 @@ Combination = tuple[tuple[Row, float], ...]
 """A weighted sum of parameters."""
 Statuses = dict[Row, Status | Combination]
 """A tied row has, in place of a status, the combination of untied rows that it equals."""
+
+
+def option_position(predictor: int, dimension: int) -> int:
+    return predictor * _OPTION_STRIDE + dimension
+
+
+def option_of(position: int) -> tuple[int, int]:
+    """An option loading's predictor and dimension."""
+    return divmod(position, _OPTION_STRIDE)
 
 
 def same_as(row: Row) -> Combination:
@@ -88,6 +101,16 @@ class ParameterTable:
     @cached_property
     def n_free(self) -> int:
         return int(np.count_nonzero(self.has(Status.FREE)))
+
+    @cached_property
+    def is_slope(self) -> np.ndarray:
+        """Whether a row multiplies θ."""
+        return self.is_a(Kind.LOADING) | self.is_a(Kind.OPTION_LOADING)
+
+    @cached_property
+    def dimension(self) -> np.ndarray:
+        """Of the rows that have one."""
+        return self.position % _OPTION_STRIDE
 
     @cached_property
     def is_dif(self) -> np.ndarray:

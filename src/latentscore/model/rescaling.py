@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from latentscore.model.model import Model, linked_dimensions
-from latentscore.model.parameters import SHIFT, Kind, Row, Status
+from latentscore.model.parameters import SHIFT, Kind, Row, Status, option_of
 
 
 class Freedom(NamedTuple):
@@ -40,6 +40,10 @@ class Rescaling:
             for predictor, weight in enumerate(weights):
                 intercept = Row(Kind.INTERCEPT, index, predictor, column, latent_class)
                 links.append((number, table.number[intercept], weight))
+        for number in np.flatnonzero(table.is_a(Kind.OPTION_LOADING)).tolist():
+            row = table.rows[number]
+            intercept = row._replace(kind=Kind.INTERCEPT, position=option_of(row.position)[0])
+            links.append((number, table.number[intercept], 1.0))
         loading, intercept_rows, self._weight = np.array(links).T
         self._loading, self._intercept = loading.astype(int), intercept_rows.astype(int)
 
@@ -56,16 +60,14 @@ class Rescaling:
     ) -> np.ndarray:
         """The linear part of `moved`, on a vector or on each column of a matrix."""
         table, factors = self._table, np.ones(len(changes))
-        loadings, means, correlations, shape = map(
-            table.is_a, (Kind.LOADING, Kind.MEAN, Kind.CORRELATION, Kind.SHAPE)
-        )
-        factors[loadings] = unit[table.position[loadings]]
+        means, correlations, shape = map(table.is_a, (Kind.MEAN, Kind.CORRELATION, Kind.SHAPE))
+        factors[table.is_slope] = unit[table.dimension[table.is_slope]]
         factors[means] = 1 / unit[table.position[means]]
         factors[table.is_a(Kind.RANDOM)] = 1 / unit[0]
         factors[correlations] = np.sign(unit)[self._pairs[table.position[correlations]]].prod(1)
         factors[shape & (table.position % 3 == 1)] = np.sign(unit[0])  # the components' means
         result = (changes.T * factors).T
-        through = origin[table.latent_class[self._loading], table.position[self._loading]]
+        through = origin[table.latent_class[self._loading], table.dimension[self._loading]]
         if through.any():
             np.add.at(
                 result, self._intercept, (changes[self._loading].T * self._weight * through).T
@@ -87,12 +89,12 @@ class Rescaling:
         constant, proportional = np.zeros((2, len(self.freedoms), len(table)))
         through = np.zeros((len(self.freedoms), len(self._loading)))
         for k, freedom in enumerate(self.freedoms):
-            here = reduce(np.logical_or, (table.position == d for d in freedom.dimensions))
+            here = reduce(np.logical_or, (table.dimension == d for d in freedom.dimensions))
             if len(freedom.classes) < self._shape[0]:
                 here &= table.latent_class == freedom.classes[0]
             is_mean = here & (table.kind == int(Kind.MEAN))
             if freedom.is_unit:
-                proportional[k] = 0.5 * is_mean - 0.5 * (here & (table.kind == int(Kind.LOADING)))
+                proportional[k] = 0.5 * is_mean - 0.5 * (here & table.is_slope)
                 proportional[k, table.is_a(Kind.RANDOM)] = 0.5
                 constant[k] = here & table.is_baseline(Kind.LOG_VARIANCE)
             else:

@@ -17,6 +17,7 @@ from latentscore.plot import style
 from latentscore.plot.conditions import Case, cases_at, items_and_axis, theta_grid
 from latentscore.plot.lines import draw_cases, draw_items, draw_series
 from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.labels import as_scored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -66,7 +67,7 @@ def item_curves(
     calibration = calibration_of(model)
     numbers, axis = items_and_axis(calibration, items, dimension)
     theta, cases = theta_grid(calibration, axis, theta_range), cases_at(calibration, at, axis)
-    codings = [calibration.schema.items[j] for j in numbers]
+    codings = [as_scored(calibration.model, calibration.schema, j) for j in numbers]
     scales = {coding.scale for coding in codings}
     numeric = all(map(has_numbers, codings))
     curves = [expected_answers(calibration, j, theta, cases, numeric) for j in numbers]
@@ -101,7 +102,7 @@ def category_curves(
     Parameters
     ----------
     model : fitted estimator
-    item : name of a binary or ordinal item
+    item : name of an item with categories
     at, dimension, theta_range, ax
         As in :func:`item_curves`.
 
@@ -118,7 +119,7 @@ def category_curves(
     calibration = calibration_of(model)
     [number], axis = items_and_axis(calibration, [item], dimension)
     core, coding = calibration.model, calibration.schema.items[number]
-    if coding.kind != "ordinal":
+    if not coding.is_categorical:
         raise InputError(
             f"{shown(item)} is a {coding.kind} item, which has no categories. Use item_curves."
         )
@@ -249,10 +250,13 @@ def expected_answers(
     calibration: Calibration, number: int, theta: np.ndarray, cases: list[Case], numeric: bool
 ) -> np.ndarray:
     """In the user's codes if these are `numeric`, with shape (conditions, points)."""
-    coding = calibration.schema.items[number]
+    coding, points = (
+        as_scored(calibration.model, calibration.schema, number),
+        calibration.model.items[number].points,
+    )
     curves = [_curve(calibration.model, number, theta, case) for case in cases]
     if coding.kind == "ordinal":
-        codes = np.array(coding.categories if numeric else coding.positions, float)
+        codes = np.array(coding.categories if numeric else coding.positions, float).take(points)
         means = np.array([codes @ curve.probabilities[..., 0, 0] for curve in curves])
     else:
         means = coding.mirrored(np.array([curve.mean.ravel() for curve in curves]))

@@ -108,6 +108,6 @@ def dif_effects(
 def _row_name(row: Any, one_term: bool, model: Model) -> str:
     name = str(row.item) if one_term else f"{row.item}: {row.term}"
     if pd.notna(row.category):
-        return f"{name} (category {row.category})"
+        name += f" (category {row.category})"
     on_one_of_several = len(model.dimensions) > 1 and pd.notna(row.dimension)
     return f"{name} (on {row.dimension})" if on_one_of_several else name

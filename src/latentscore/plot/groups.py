@@ -16,7 +16,7 @@ from latentscore.plot.conditions import Case, cases_at, items_and_axis, theta_gr
 from latentscore.plot.curves import expected_answers, has_numbers
 from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.results.coverage import usual_values
-from latentscore.results.labels import as_at
+from latentscore.results.labels import as_at, as_scored
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -68,7 +68,7 @@ def expected_total(
         raise InputError("No item was seen by all of these groups. Choose fewer groups with at.")
     totals = np.zeros((len(cases), len(theta)))
     for j in seen:
-        coding = calibration.schema.items[j]
+        coding = as_scored(calibration.model, calibration.schema, j)
         curves = expected_answers(calibration, j, theta, cases, has_numbers(coding))
         if coding.reversed and coding.kind == "ordinal":
             curves = _ends(coding).sum() - curves
@@ -123,7 +123,7 @@ def item_panels(
     if len(panels) < len(numbers):
         raise InputError(f"axes has {len(panels)} panels, and there are {len(numbers)} items.")
     for ax, j in zip(panels, numbers, strict=True):
-        coding = calibration.schema.items[j]
+        coding = as_scored(calibration.model, calibration.schema, j)
         style.prepare_axes(ax, xlabel=calibration.model.dimensions[axis], ylabel="Expected answer")
         curves = expected_answers(calibration, j, theta, cases, has_numbers(coding))
         handles, labels = _draw_groups(ax, theta, curves, cases)

@@ -42,7 +42,7 @@ def person_item_map(
     X, covariates : DataFrame, optional
         The people; by default those that were fitted.
     items : list of items, optional
-        By default, all that measure `dimension` and have categories.
+        By default, all that measure `dimension` and have ordered categories.
     method : {"eap", "map", "wle", "ml"}, default="eap"
         How people are scored. Infinite ML scores are left out.
     at, dimension, ax
@@ -132,7 +132,7 @@ def _thresholds(
     model, rows = calibration.model, []
     for number in numbers:
         item, coding = model.items[number], calibration.schema.items[number]
-        if not item.used:
+        if not (item.used and item.family.is_ordered):
             continue
         form = item.form
         own = item.dimensions.index(axis) if axis in item.dimensions else None
@@ -153,8 +153,8 @@ def _thresholds(
             rows += [(number, place, *pair) for pair in zip(steps, values, strict=True)]
     if not rows:
         raise InputError(
-            "There are no thresholds to draw: these items have no categories, or these groups "
-            "never saw them."
+            "There are no thresholds to draw: these items have no ordered categories, or these "
+            "groups never saw them."
         )
     return pd.DataFrame(rows, columns=["item", "case", "step", "threshold"])
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from latentscore.data import Schema
+from latentscore.data import ItemCoding, Schema
 from latentscore.data.options import known_names
 from latentscore.exceptions import InputError
 from latentscore.model import Model
@@ -39,6 +39,15 @@ def chosen_items(items: Any, schema: Schema) -> list[int]:
     if not names:
         raise InputError("items is empty. Name at least one item.")
     return [number[name] for name in dict.fromkeys(names)]
+
+
+def as_scored(model: Model, schema: Schema, number: int) -> ItemCoding:
+    """An item's coding, with unordered options as wrong and right or, without a key, as a scale."""
+    item, coding = model.items[number], schema.items[number]
+    if item.family.is_ordered:
+        return coding
+    scale = (0, 1) if item.right else coding.categories
+    return ItemCoding.ordinal(coding.name, scale, range(len(scale)), False, coding.missing)
 
 
 def dimension_number(name: Any, model: Model) -> int:

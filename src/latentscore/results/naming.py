@@ -7,6 +7,7 @@ import pandas as pd
 
 from latentscore.data import Schema
 from latentscore.model import SHIFT, Kind, Model, Row
+from latentscore.model.parameters import option_of
 from latentscore.model.shape import SHAPE_LABELS
 
 Z_KINDS = ("correlation_z", "partial_correlation_z")
@@ -23,7 +24,13 @@ def kind_of(row: Row, model: Model) -> str:
     """The name of the quantity as the model holds it."""
     if row.kind == Kind.CORRELATION:
         return Z_KINDS[model.pairs[row.position][0] > 0]
-    return Kind(row.kind).name.lower()
+    return _name(row, model)
+
+
+def _name(row: Row, model: Model) -> str:
+    if row.kind == Kind.OWN:
+        return model.items[row.item].family.own[row.position].name
+    return Kind(row.kind).name.lower().removeprefix("option_")
 
 
 def dimension_of(row: Row, model: Model) -> str | None:
@@ -31,6 +38,8 @@ def dimension_of(row: Row, model: Model) -> str | None:
         return ",".join(model.dimensions[d] for d in model.pairs[row.position])
     if row.kind == Kind.SHAPE:
         return model.dimensions[0]
+    if row.kind == Kind.OPTION_LOADING:
+        return model.dimensions[option_of(row.position)[1]]
     has_one = row.kind in (Kind.LOADING, Kind.MEAN, Kind.LOG_VARIANCE)
     return model.dimensions[row.position] if has_one else None
 
@@ -38,9 +47,17 @@ def dimension_of(row: Row, model: Model) -> str | None:
 def category_of(row: Row, model: Model, schema: Schema) -> Any:
     if row.kind == Kind.SHAPE:
         return SHAPE_LABELS[row.position]
-    if row.kind != Kind.INTERCEPT or row.position == SHIFT or not model.items[row.item].used:
+    if row.item < 0 or not (item := model.items[row.item]).used:
         return None
-    return schema.items[row.item].categories[model.items[row.item].form.categories[row.position]]
+    if row.kind == Kind.INTERCEPT and (row.position != SHIFT or not item.family.is_ordered):
+        predictor = max(row.position, 0)
+    elif row.kind == Kind.OPTION_LOADING:
+        predictor = option_of(row.position)[0]
+    elif row.kind == Kind.LOADING and not item.family.is_ordered:
+        predictor = int(item.form.scoring[:, 0].argmax())
+    else:
+        return None
+    return schema.items[row.item].categories[item.form.categories[predictor]]
 
 
 def describe(row: Row, model: Model, schema: Schema) -> str:
@@ -48,7 +65,7 @@ def describe(row: Row, model: Model, schema: Schema) -> str:
     if row.kind == Kind.RANDOM:
         effect = f"slope of {schema.design.names[row.column]!r}" if row.column else "intercept"
         return f"the variance of the random {effect}"
-    kind = Kind(row.kind).name.lower().removeprefix("log_").replace("_", " ")
+    kind = _name(row, model).removeprefix("log_").replace("_", " ")
     owner = schema.items[row.item].name if row.item >= 0 else dimension_of(row, model)
     text = "the share" if row.kind == Kind.MEMBERSHIP else f"the {kind} of {owner!r}"
     category = category_of(row, model, schema)

@@ -12,6 +12,7 @@ from latentscore.data import ItemCoding
 from latentscore.data.checks import check_confidence
 from latentscore.model import Item, Status
 from latentscore.model.item_curves import ItemValues
+from latentscore.model.own_rows import own_rows
 from latentscore.model.population import with_common_prior
 from latentscore.model.rescaling import to_raw_columns
 from latentscore.results.calibration import Calibration
@@ -72,6 +73,11 @@ def parameters(calibration: Calibration, confidence: float) -> pd.DataFrame:
     se[plain] /= np.cosh(estimate[plain]) ** 2
     for name in ("estimate", "ci_low", "ci_high"):
         numbers[name][plain] = np.clip(np.tanh(numbers[name][plain]), -_BELOW_ONE, _BELOW_ONE)
+    for number, own in own_rows(model).items():
+        se[number] *= own.link.slope(estimate[number])
+        for name in ("estimate", "ci_low", "ci_high"):
+            numbers[name][number] = own.link.to_table(numbers[name][number])
+        z[number] = numbers["p_value"][number] = np.nan  # 0 is nothing special behind a link
     if table.is_impact.any():
         common = with_common_prior(model, calibration.population)
         numbers["marginal"] = np.array(
@@ -105,8 +111,11 @@ def item_estimates(calibration: Calibration) -> pd.DataFrame:
     model = calibration.model
     numbers = np.flatnonzero(model.table.item >= 0)
     labels = label_rows([model.table.rows[number] for number in numbers], model, calibration.schema)
+    estimate = raw_values(calibration).copy()
+    for number, own in own_rows(model).items():
+        estimate[number] = own.link.to_table(estimate[number])
     return labels.assign(
-        estimate=raw_values(calibration)[numbers],
+        estimate=estimate[numbers],
         **_item_facts(calibration, model.table.item[numbers]),
     )
 
@@ -157,13 +166,25 @@ def dif_effects(calibration: Calibration) -> pd.DataFrame:
 def item_parameters(calibration: Calibration, covariates: Any = None) -> pd.DataFrame:
     model, schema = calibration.model, calibration.schema
     design = schema.design.origin if covariates is None else design_at(schema, covariates)
-    is_polytomous = any(len(coding.scale) > 2 for coding in schema.items)
+    is_polytomous = any(len(c.scale) > 2 for c in schema.items if c.kind == "ordinal")
     owners, curves = np.tile(range(len(model.items)), model.n_classes), model.curves
     found: dict[str, np.ndarray] = defaultdict(lambda: np.full(len(owners), np.nan))
     for c, batch in product(range(model.n_classes), curves.batches(1)):
         item, values = model.items[batch[0]], curves.values(batch, design, c)
         rows = np.add(batch, c * len(model.items))
+        if not item.family.is_ordered:
+            slopes = curves.slopes(batch, design, c)
+            for row, j, *own in zip(rows, batch, values.intercepts, slopes, strict=True):
+                for name, value in _by_option(
+                    item, schema.items[j], model.dimensions, *own
+                ).items():
+                    found[name][row] = value
+            continue
         record, thresholds = _textbook_form(item, values, model.dimensions)
+        for each, column in zip(
+            item.family.own, curves.own_values(batch, design, c).T, strict=True
+        ):
+            record[each.name] = each.link.to_table(column)
         for name, column in record.items():
             found[name][rows] = column
         for row, own in zip(rows, thresholds if is_polytomous else (), strict=False):
@@ -186,6 +207,23 @@ def item_parameters(calibration: Calibration, covariates: Any = None) -> pd.Data
     categories = [coding.categories[:: -1 if coding.reversed else 1] for coding in schema.items]
     columns["categories"] = object_array(categories)[owners]
     return pd.DataFrame(columns | _item_facts(calibration, owners), item_index(schema)[owners])
+
+
+def _by_option(
+    item: Item,
+    coding: ItemCoding,
+    dimensions: tuple[str, ...],
+    intercepts: np.ndarray,
+    slopes: np.ndarray,
+) -> dict[str, float]:
+    values = np.zeros((len(item.dimensions) + 1, len(item.used)))
+    values[:, item.form.categories] = [*slopes.T, intercepts]
+    kinds = [("slope", f"_on_{dimensions[d]}" * (len(dimensions) > 1)) for d in item.dimensions]
+    return {
+        f"{kind}_{option}{suffix}": value
+        for (kind, suffix), own in zip([*kinds, ("intercept", "")], values, strict=True)
+        for option, value in zip(coding.categories, own, strict=True)
+    }
 
 
 def _textbook_form(

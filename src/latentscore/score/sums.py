@@ -14,7 +14,7 @@ from latentscore.model import Model
 from latentscore.model.population import with_common_prior
 from latentscore.model.shape import SHAPE_ROWS
 from latentscore.results.calibration import Calibration, calibration_of
-from latentscore.results.labels import chosen_items, design_at
+from latentscore.results.labels import as_scored, chosen_items, design_at
 from latentscore.results.sums import SumScores, require_categorical
 
 
@@ -55,6 +55,12 @@ def sum_score_table(
     calibration = calibration_of(model)
     chosen = chosen_items(items, calibration.schema)
     require_categorical(calibration, chosen, "sum_score_table", "Leave it out with items=.")
+    for index in chosen:
+        if not ((item := calibration.model.items[index]).family.is_ordered or item.right):
+            raise InputError(
+                f"The options of {calibration.item_names[index]!r} have no order, so they have no "
+                "sum. Give the item a key, or leave it out with items=."
+            )
     check_choice("population", population, ("bank", "sample"))
     if population == "bank" and covariates is None and "bank_population" in calibration.reports:
         calibration = _in_the_banks_population(calibration)
@@ -69,7 +75,9 @@ def sum_score_table(
     probability = moments[possible, 0] / moments[:, 0].sum()
     columns["probability"] = probability
     columns["percentile"] = 100 * (probability.cumsum() - probability / 2)
-    lowest, step = _lowest_sum_and_step([calibration.schema.items[index] for index in chosen])
+    lowest, step = _lowest_sum_and_step(
+        [as_scored(core, calibration.schema, index) for index in chosen]
+    )
     return pd.DataFrame(columns, pd.Index(lowest + step * np.flatnonzero(possible), name="sum"))
 
 

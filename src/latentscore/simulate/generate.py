@@ -209,7 +209,7 @@ def _draw_answers(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Codes for every item, and values for the normal and count items."""
     model, n = calibration.model, len(theta)
-    is_measured = np.array([item.kind != "ordinal" for item in calibration.schema.items])
+    is_measured = np.array([not item.is_categorical for item in calibration.schema.items])
     codes = np.zeros((n, len(is_measured)), np.int8, order="F")
     measured = np.zeros((n, is_measured.sum()), order="F")
     places, curves = np.cumsum(is_measured) - 1, model.curves

@@ -22,7 +22,7 @@ VERSION = _record(
     "latent_class density value_column n_axes first_part end_part first_predictor end_predictor "
     "first_answer end_answer"
 )
-PART = _record("version first_predictor end_predictor")
+PART = _record("version first_predictor end_predictor union_of")  # an answer, or −1
 ANSWER = _record("first_link end_link gap", "log_floor")
 LINK = _record("part predictor", "weight")
 # Adds weight × value[row] × design[column] to a predictor's coefficient on one of its item's axes.
@@ -43,6 +43,7 @@ class Structure(NamedTuple):
     links: np.ndarray
     first_answer: np.ndarray  # (classes, items); the answer before it stands for "missing"
     n_dimensions: int
+    unions: np.ndarray | None  # see unions.py
 
 
 class Routes(NamedTuple):
@@ -54,7 +55,7 @@ class Routes(NamedTuple):
     tiles: np.ndarray  # of the curvature: the latent distribution's, then one for each item
     moving_first: np.ndarray
     n_moving: int
-    # First the pooled items, with one part that is the same for everyone; last those that move.
+    # First the pooled items, whose first part is the same for everyone; last those that move.
     item_order: np.ndarray
     n_pooled: int
     n_static: int

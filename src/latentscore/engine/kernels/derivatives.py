@@ -20,6 +20,7 @@ from latentscore.compiled.simd import (
 )
 from latentscore.engine.kernels.arrays import Routes, Structure
 from latentscore.engine.kernels.densities import CATEGORICAL, numeric, softmax
+from latentscore.engine.kernels.unions import part_sign
 
 
 class People(NamedTuple):
@@ -139,7 +140,8 @@ def _answer_terms(index: int, u: int, structure: Structure, work: Work) -> None:
                     term = load(work.slopes, k, a) if a else load(work.predictors, k, 0)
                     summed += link["weight"] * term
                 if link["part"] >= 0:
-                    summed += (1.0 if b else -1.0) * load(work.moments, link["part"], a, b)
+                    sign = part_sign(structure.unions, structure.parts, link["part"])
+                    summed += (sign if b else -sign) * load(work.moments, link["part"], a, b)
             store(summed, work.answer, a, b)
     if answer["gap"] >= 0:
         add_to(log(1.0 - exp(-load(work.predictors, answer["gap"], 0))), work.answer, 0, 0)

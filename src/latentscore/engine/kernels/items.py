@@ -12,6 +12,7 @@ from latentscore.compiled.decorators import inlined
 from latentscore.compiled.simd import LANES, Vector, load, splat, store, total
 from latentscore.engine.kernels.arrays import CURVATURE, INFORMATION, ItemWork, Routes, Structure
 from latentscore.engine.kernels.densities import CATEGORICAL, numeric, numeric_constant, softmax
+from latentscore.engine.kernels.unions import expect_union_mass, negate_union, part_sign
 
 
 @inlined
@@ -88,6 +89,7 @@ def tabulate(
             store(slope, expected, first, v)
             store(spread, expected, first + 1, v)
         store(normaliser + constant, work.normaliser, p, v)
+        negate_union(structure.unions, p, v, structure.parts, work)
 
 
 @inlined
@@ -103,6 +105,8 @@ def close_part(
             for v in range(low, high):
                 summed += load(work.mass, p, v) * load(work.expected, k, v) * load(nodes, axis, v)
             work.residual[k, a] -= total(summed)
+    if task == CURVATURE:
+        expect_union_mass(structure.unions, p, structure, nodes, work)
     if task >= CURVATURE:
         _add_part_curvature(p, n_axes, task, structure, nodes, work)
     for v in range(low, high):
@@ -118,11 +122,12 @@ def _add_part_curvature(
     density, expected, hessian = structure.versions[u]["density"], work.expected, work.hessian
     low, high = work.span[p, 0], work.span[p, 1]
     second = work.normaliser  # the part is being closed, so its row is free
+    sign = part_sign(structure.unions, structure.parts, p)
     for k in range(first, end):
         for m in range(first, k + 1):
             for v in range(low, high):
                 if density == CATEGORICAL:
-                    term = load(expected, k, v) * (1.0 * (k == m) - load(expected, m, v))
+                    term = load(expected, k, v) * (1.0 * (k == m) - sign * load(expected, m, v))
                 elif k == first:
                     predictor = _predictor(k, u, v, structure, nodes, work.natural)
                     term = numeric(density, predictor, predictor, splat(work.natural[k + 1, 0]))[3]

@@ -81,7 +81,7 @@ def _orthonormalise(c: int, cells: CellWork, work: LouisWork) -> None:
                 removed += overlap * overlap
                 change = -overlap
             else:  # a rule with few nodes runs out of independent polynomials
-                change = (1.0 / math.sqrt(overlap) if overlap > 1e-12 * removed else 0.0) - 1.0
+                change = (1.0 / math.sqrt(overlap) if overlap > 1e-7 * removed else 0.0) - 1.0
             for i in range(n_active):
                 add_to(change * load(basis, other, active[i]), basis, m, active[i])
     root_mass = math.sqrt(cells.class_mass[c])

@@ -34,6 +34,7 @@ from latentscore.engine.kernels.arrays import (
 )
 from latentscore.engine.kernels.densities import CATEGORICAL
 from latentscore.engine.kernels.items import tabulate
+from latentscore.engine.kernels.unions import list_unions
 
 LOG_WEIGHT, LOG_PRIOR, POOLED_NORMALISER, POOLED_MASS, DENSITY = range(5)
 N_ACTIVE, N_PUT_BACK, N_STATIC, N_LISTED, USES_POOL = range(5)
@@ -99,6 +100,7 @@ def list_parts(
             listed[n] = versions[j]["first_part"]
             n += (codes[j] < 0) == uses_pool
     work.counts[c, N_PUT_BACK], work.counts[c, USES_POOL] = n * uses_pool, uses_pool
+    n = list_unions(structure.unions, row, c, rows, structure, routes, work.listed[c], n)
     work.counts[c, N_STATIC] = n
     for i in range(n_pooled, n_items):
         j = routes.item_order[i]
@@ -127,8 +129,8 @@ def integrate(
 ) -> None:
     """Fill the normalised posterior, and the log integral without the answers' constant.
 
-    The posterior is log-concave, so a window of bands can grow from any start until both of its
-    edges are negligible. The start changes the cost, but not the result.
+    A window of bands grows until both of its edges are negligible. For a posterior with one mode,
+    its start changes the cost, but not the result.
     """
     density, active, band, n_bands = (
         work.fields[c, DENSITY],

@@ -47,7 +47,8 @@ def turn_versions(
         version, wired = structure.versions[u], routes.spans[u]
         moved = starting or ending or (wired["columns"] & changed) != 0
         if moved or new_nodes:
-            for p in range(version["first_part"], version["end_part"]):
+            # Backwards, as a union's curvature needs the first part.
+            for p in range(version["end_part"] - 1, version["first_part"] - 1, -1):
                 if closing and items.span[p, 1]:
                     nodes = cells.nodes[version["latent_class"]]
                     close_part(p, wired["n_tracked_axes"], task, structure, nodes, items)
@@ -75,7 +76,7 @@ def tabulate_static(
             version = structure.versions[c * n_items + routes.item_order[i]]
             for p in range(version["first_part"], version["end_part"]):
                 tabulate(p, items.span[p, 0], n_vectors, structure, cells.nodes[c], items)
-                for v in range(n_vectors if i < routes.n_pooled else 0):
+                for v in range(n_vectors * (i < routes.n_pooled) * (p == version["first_part"])):
                     add_to(load(items.normaliser, p, v), cells.fields, c, POOLED_NORMALISER, v)
 
 

@@ -18,6 +18,7 @@ from latentscore.io.banks.matching import (
     known_values,
     with_bank_categories,
 )
+from latentscore.io.banks.options import options_in
 from latentscore.io.banks.reading import Bank, Entry
 from latentscore.io.banks.values import check_values
 from latentscore.model import Kind, Model, ParameterTable, Population, Status
@@ -48,7 +49,9 @@ def calibration_from(
     scales = {}
     for item, intercepts in bank.intercepts().items():
         kind = kinds.get(item, "ordinal") if isinstance(kinds, Mapping) else kinds
-        scales[item] = _scale(item, intercepts, bank, spec) if kind == "ordinal" else kind
+        scales[item] = (
+            _scale(item, intercepts, bank, spec, kind) if kind in ("ordinal", "nominal") else kind
+        )
     terms = list(dict.fromkeys(e.term for e in bank.entries if e.label != "random_covariance"))
     mirrored = [item for item, facts in bank.facts.items() if facts.mirror is not None]
     schema = Schema.declare(
@@ -58,6 +61,7 @@ def calibration_from(
         reverse=[item for item in as_list(spec.reverse) if item not in mirrored],
         missing_values=spec.missing_values,
         missing_covariates=spec.missing_covariates,
+        item_kinds=kinds,
     )
     schema = with_bank_categories(replace(schema, group=reading.group), bank, is_complete=True)
     model = build(spec, schema)
@@ -108,13 +112,17 @@ def _population(model: Model, schema: Schema, bank: Bank, priors: dict[Kind, flo
     return Population.from_sums(moment_sums(model, constant, np.ones(1)))
 
 
-def _scale(item: Any, intercepts: list[Entry], bank: Bank, spec: ModelSpec) -> list[Any]:
-    """An ordinal item's rating scale: as stated, as the table shows it, or 0 and 1."""
+def _scale(item: Any, intercepts: list[Entry], bank: Bank, spec: ModelSpec, kind: str) -> list[Any]:
+    """An item's categories: as stated, as the table shows it, or 0 and 1."""
     stated = spec.categories
     stated = stated.get(item) if isinstance(stated, Mapping) else stated
     stated = bank.facts[item].scale if stated is None else stated
     if stated is not None:
         return list(as_scale(stated))
+    if kind == "nominal":
+        if not (options := options_in(intercepts, bank.facts[item])):
+            raise InputError(f"State all options of {shown(item)} in categories=[...].")
+        return options
     if len(intercepts) <= 1 and all(entry.category is None for entry in intercepts):
         return [0, 1]
     codes = pd.to_numeric(pd.Series([entry.category for entry in intercepts]), errors="coerce")

@@ -11,9 +11,11 @@ from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.tables.cells import key_of
 from latentscore.exceptions import InputError
 from latentscore.io.banks.facts import Facts
+from latentscore.io.banks.options import against_the_reference, with_known_options
 from latentscore.io.banks.random_effects import known_factor
 from latentscore.io.banks.reading import Bank, Entry
 from latentscore.model import FAMILIES, SHIFT, Item, Kind, Model, Row, Status
+from latentscore.model.parameters import option_position
 from latentscore.model.shape import SHAPE_LABELS, SHAPE_ROWS
 from latentscore.model.spec import ModelSpec, is_auto
 from latentscore.results.correlations import partial_correlations
@@ -32,12 +34,16 @@ def known_values(bank: Bank, model: Model, schema: Schema, is_complete: bool) ->
     known = known_factor(bank, model, schema)
     thresholds: dict[Row, list[Row]] = {}
     plain: dict[Row, float] = {}
-    for entry in (entry for entry in bank.entries if entry.kind != Kind.RANDOM):
+    for entry in against_the_reference(
+        [e for e in bank.entries if e.kind != Kind.RANDOM], model, schema
+    ):
         if (column := columns.get(frozenset(entry.term.split(":")))) is None:
             raise unknown_name(
                 entry.term, schema.design.names, "The table of parameters", "a term of the model"
             )
         index = -1 if entry.item is None else items[entry.item]
+        if entry.is_neutral and entry.label not in _own_names(model.items[index]):
+            continue
         classes = range(model.n_classes) if entry.latent_class is None else [entry.latent_class]
         for latent_class in classes:
             row = Row(
@@ -96,7 +102,22 @@ def _shape_position(entry: Entry, model: Model) -> int:
     return SHAPE_LABELS.index(entry.category)
 
 
+def _own_names(item: Item) -> list[str]:
+    return [own.name for own in item.family.own]
+
+
 def _position(entry: Entry, index: int, model: Model, schema: Schema) -> int:
+    if entry.kind == Kind.OWN:
+        if entry.label not in _own_names(item := model.items[index]):
+            types = [name for name, f in FAMILIES.items() if entry.label in [o.name for o in f.own]]
+            raise InputError(
+                f"The table of parameters gives {entry.label!r} for {shown(entry.item)}, which a "
+                f"{item.family.name} item does not have. Use MNLFA(item_type={types[0]!r})."
+            )
+        return _own_names(item).index(str(entry.label))
+    if entry.kind == Kind.OPTION_LOADING:
+        dimension = _position(entry._replace(kind=Kind.LOADING), index, model, schema)
+        return option_position(entry.step or 0, dimension)
     if entry.kind == Kind.LOG_RESIDUAL_VARIANCE and schema.items[index].kind != "normal":
         raise InputError(f"{shown(entry.item)} has a residual variance. Set item_type='normal'.")
     if entry.kind == Kind.MEMBERSHIP and not model.has_classes:
@@ -137,7 +158,8 @@ def _intercept_position(entry: Entry, item: Item, coding: ItemCoding) -> int:
         raise InputError(f"{name} takes {len(labels)} intercept(s), and no more.")
     needs_no_category = is_effect or len(labels) == 1
     if entry.step is not None or (entry.category is None and needs_no_category):
-        return entry.step or (SHIFT if is_effect else 0)
+        is_shift = is_effect and (entry.step is None or len(labels) == 1)
+        return SHIFT if is_shift else entry.step or 0
     keys = [key_of(label) for label in labels]
     if key_of(entry.category) not in keys:
         what = "one of its categories above the first"
@@ -155,6 +177,8 @@ def with_bank_categories(schema: Schema, bank: Bank, is_complete: bool) -> Schem
         own, facts = intercepts.get(coding.name), bank.facts.get(coding.name)
         if own and facts and coding.kind == "ordinal":
             coding = _recoded(coding, own, facts, is_complete)
+        elif own and facts and coding.kind == "nominal":
+            coding = with_known_options(coding, own, facts)
         elif facts and facts.mirror is not None and coding.kind == "normal":
             # The new sample's range must not move the point that answers are mirrored on.
             coding = replace(coding, reversed=True, mirror=facts.mirror)
@@ -216,7 +240,8 @@ def check_facts(bank: Bank, model: Model, schema: Schema) -> None:
         name, stated = shown(coding.name), facts.item_type or item.family.name
         check_choice(f"The item_type of {name}", stated, list(FAMILIES))
         family = FAMILIES[stated]
-        is_binary = len(item.used) == 2 and family.answer_kind == "ordinal"
+        is_binary = len(item.used) == 2 and family.answer_kind == coding.kind == "ordinal"
+        is_binary &= family.own == item.family.own
         if not is_binary and type(family) is not type(item.family):
             raise InputError(
                 f"The table of parameters has {name} as a {stated} item, but here it is "

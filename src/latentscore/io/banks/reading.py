@@ -13,11 +13,13 @@ from latentscore.data.tables.table import as_frame, plain_name
 from latentscore.exceptions import InputError
 from latentscore.io.banks.facts import Facts, number_in, read_facts
 from latentscore.model import Kind
+from latentscore.model.families import FAMILIES, OWN_PARAMETERS
 from latentscore.model.parameters import KINDS
 from latentscore.model.styles import NAMED_STYLES, stated_styles
 from latentscore.results.naming import RANDOM_KINDS, Z_KINDS
 
-_KINDS: dict[str, Kind] = {name: kind for name, kind in KINDS.items() if kind != Kind.RANDOM}
+_KINDS: dict[str, Kind] = {name: kind for name, kind in KINDS.items() if kind < Kind.RANDOM}
+_KINDS |= dict.fromkeys(OWN_PARAMETERS, Kind.OWN)
 _KINDS |= dict.fromkeys(Z_KINDS, Kind.CORRELATION) | dict.fromkeys(RANDOM_KINDS, Kind.RANDOM)
 _SLOPE = re.compile(r"(?:discrimination|loading)(?:_(?!se$)(?!.*_se$)(.+))?")
 _SHARED_COLUMNS = (
@@ -28,10 +30,13 @@ _LONG_COLUMNS = re.compile(
     r"|se|ci_low|ci_high|z|p_value|free|after_search"
 )
 _WIDE_COLUMNS = re.compile(
-    rf"{_SHARED_COLUMNS}|{_SLOPE.pattern}|difficulty|threshold_\d+|intercept(_\d+)?"
+    rf"{_SHARED_COLUMNS}|{_SLOPE.pattern}|difficulty|threshold_\d+|intercept(_.+)?"
+    rf"|slope_.+|{'|'.join(OWN_PARAMETERS)}"
     r"|residual_variance|se|se_.+|.+_se"
 )
+_OF_AN_OPTION = re.compile(r"(slope|intercept)_(?!se$|.*_se$)(.+?)(?:_on_(.+))?")
 _ROUNDING = 0.02
+_FOR_INFINITY = 50.0  # the logit of a probability of 1
 _FORMS = (
     "Name the columns discrimination and difficulty (or threshold_1, ...), or loading and "
     "intercept (or intercept_1, ...), or kind, item and estimate."
@@ -52,6 +57,7 @@ class Entry(NamedTuple):
     is_threshold: bool = False
     marginal: float | None = None  # a latent parameter over the whole sample
     label: str | None = None  # the table's own word for the kind, which gives a correlation's scale
+    is_neutral: bool = False  # such as a guessing of 0, which any item may have
 
 
 @dataclass
@@ -111,7 +117,21 @@ class Bank:
         return 1 + max(entry.latent_class or 0 for entry in self.entries)
 
     def item_types(self) -> dict[Any, str]:
-        return {item: own.item_type for item, own in self.facts.items() if own.item_type}
+        """As the table states them, or as parameters show that only some types have."""
+        names: dict[Any, set[str | None]] = {}
+        shown_by_values = {}
+        for entry in self.entries:
+            if entry.kind == Kind.OWN and not entry.is_neutral:
+                names.setdefault(entry.item, set()).add(entry.label)
+            elif entry.kind == Kind.LOADING and entry.category is not None:
+                shown_by_values[entry.item] = "nominal"
+        for item, own in names.items():
+            fitting = [f for f in FAMILIES.values() if own <= {each.name for each in f.own}]
+            if fitting:
+                shown_by_values[item] = fitting[0].name
+        return shown_by_values | {
+            i: own.item_type for i, own in self.facts.items() if own.item_type
+        }
 
     def intercepts(self) -> dict[Any, list[Entry]]:
         """Each item's baseline intercepts, in one class."""
@@ -163,8 +183,8 @@ def _refuse_unknown_numbers(frame: pd.DataFrame, known: re.Pattern[str]) -> None
     if unknown:
         raise InputError(
             f"The table of parameters has numbers in {listed(unknown)}, which no model here can "
-            f"use; there are no guessing or slipping parameters. {_FORMS} Drop the columns that "
-            "hold no parameter."
+            f"use. {_FORMS} Asymptotes are guessing and upper. Drop the columns that hold no "
+            "parameter."
         )
 
 
@@ -172,14 +192,17 @@ def _long_entry(record: dict[str, Any]) -> Entry:
     if str(record.get("kind")) not in _KINDS:
         raise unknown_name(record.get("kind"), _KINDS, "The table of parameters", "a kind")
     kind = _KINDS[record["kind"]]
-    if (kind < Kind.MEAN) != ("item" in record):
-        raise InputError(
-            f"A {record['kind']} row must {'' if kind < Kind.MEAN else 'not '}name an item."
-        )
+    is_of_item = kind < Kind.MEAN or kind == Kind.OWN
+    if is_of_item != ("item" in record):
+        raise InputError(f"A {record['kind']} row must {'' if is_of_item else 'not '}name an item.")
     dimension = str(record["dimension"]) if "dimension" in record else None
     term = str(plain_name(record.get("term", "1")))
     marginal = number_in(record, "marginal") if "marginal" in record else None
     value, category = number_in(record, "estimate"), record.get("category")
+    if kind == Kind.OWN:
+        if term != "1":
+            raise InputError(f"Covariates cannot move the {record['kind']} of an item.")
+        return _own_entry(record["kind"], value, record["item"])
     if record["kind"] == "correlation" and (term != "1" or abs(value) >= 1):
         raise InputError(
             f"A correlation row holds a plain correlation, between -1 and 1 and with the term '1', "
@@ -191,7 +214,30 @@ def _long_entry(record: dict[str, Any]) -> Entry:
     )
 
 
+def _own_entry(name: str, value: float, item: Any) -> Entry:
+    own = OWN_PARAMETERS[name]
+    with np.errstate(all="ignore"):
+        linked = own.link.to_model(value)
+    if not np.isfinite(linked) and value != own.neutral:
+        raise InputError(f"The {name} of {shown(item)} must be {own.link.domain}, not {value:g}.")
+    linked = np.nan_to_num(linked, posinf=_FOR_INFINITY, neginf=-_FOR_INFINITY)
+    return Entry(Kind.OWN, float(linked), label=name, is_neutral=value == own.neutral)
+
+
+def _option_entries(record: dict[str, Any]) -> list[Entry]:
+    """From the columns slope_A and intercept_A; with several dimensions, slope_A_on_verbal."""
+    entries = []
+    for name in record:
+        if match := _OF_AN_OPTION.fullmatch(str(name)):
+            kind = Kind.LOADING if match[1] == "slope" else Kind.INTERCEPT
+            entries.append(Entry(kind, number_in(record, name), None, "1", match[3], match[2]))
+    return entries
+
+
 def _wide_entries(record: dict[str, Any]) -> list[Entry]:
+    if any(str(name).startswith("slope_") and not str(name).endswith("_se") for name in record):
+        return _option_entries(record)
+
     def numbered(stem: str) -> list[str]:
         columns = [name for name in record if re.fullmatch(rf"{stem}_\d+", str(name))]
         return sorted(columns, key=lambda name: int(name.rpartition("_")[2]))
@@ -220,6 +266,8 @@ def _wide_entries(record: dict[str, Any]) -> list[Entry]:
     for step, value in enumerate(values):
         value *= 1.0 if intercepts else main
         entries.append(Entry(Kind.INTERCEPT, value, step=step, is_threshold=not intercepts))
+    for name in OWN_PARAMETERS.keys() & record.keys():
+        entries.append(_own_entry(name, number_in(record, name), record["item"]))
     if "residual_variance" in record:
         if (variance := number_in(record, "residual_variance")) <= 0:
             raise InputError(f"The residual_variance of {shown(record['item'])} must be positive.")

@@ -60,14 +60,15 @@ def _check_class(model: Model, schema: Schema, usual: np.ndarray, latent_class: 
         raise InputError("A variance or correlation of θ is too extreme to score with.")
     reach = abs(model.latent_mean(usual, latent_class)) + spread
     for index, (item, coding) in enumerate(zip(model.items, schema.items, strict=True)):
-        intercepts, loadings, log_variance = model.curves.values([index], usual, latent_class)
-        sizes = abs(loadings * reach[:, item.dimensions]) @ abs(item.form.scoring.T)
+        intercepts, _, log_variance = model.curves.values([index], usual, latent_class)
+        slopes = model.curves.slopes([index], usual, latent_class)
+        sizes = (abs(slopes) * reach[:, None, item.dimensions]).sum(axis=2)
         if coding.kind == "normal":  # in the item's own unit, with any origin
             sizes /= np.exp(log_variance / 2)[:, None]
             is_usable = abs(log_variance).max() < np.log(np.finfo(float).max)
         else:
             sizes += abs(intercepts)
-            steps = abs(np.diff(item.form.scoring, axis=0, prepend=0)).max(axis=0)
-            is_usable = (abs(loadings) * spread[:, item.dimensions] * steps).max() < _STEEPEST
+            steps = abs(np.diff(slopes, axis=1, prepend=0)).max(axis=1)
+            is_usable = (steps * spread[:, item.dimensions]).max() < _STEEPEST
         if not (is_usable and sizes.max() < _LARGEST_LOGIT):
             raise InputError(f"The parameters of {shown(coding.name)} are too large to score with.")

@@ -130,7 +130,7 @@ def _check_rows(
         is_shift = row.kind == Kind.INTERCEPT and row.position == SHIFT and row.column > 0
         baseline = row._replace(column=0, position=0 if is_shift else row.position)
         is_sound = baseline in possible and baseline in statuses and 0 <= row.column < n_columns
-        is_sound &= row.kind != Kind.SHAPE or not row.column
+        is_sound &= row.kind not in (Kind.SHAPE, Kind.OWN) or not row.column
         if status == Status.SCALE:
             is_sound &= row.kind in (Kind.MEAN, Kind.LOG_VARIANCE) and not row.column
         require(is_sound, "parameter", row)

@@ -6,7 +6,10 @@ from latentscore.model.families.count import Count
 from latentscore.model.families.curves import Curve
 from latentscore.model.families.form import Form
 from latentscore.model.families.graded import Graded
+from latentscore.model.families.guessing import Guessing, GuessingAndSlipping
+from latentscore.model.families.nominal import Nominal
 from latentscore.model.families.normal import Normal
+from latentscore.model.families.own import OwnParameter
 from latentscore.model.families.sequential import Sequential
 
 FAMILIES: dict[str, Family] = {
@@ -17,9 +20,15 @@ FAMILIES: dict[str, Family] = {
         Adjacent("pcm", free_loadings=False),
         Graded("graded"),
         Sequential("sequential"),
+        Guessing("3pl", max_categories=2),
+        GuessingAndSlipping("4pl", max_categories=2),
+        Nominal("nominal"),
         Normal("normal"),
         Count("count"),
     ]
 }
+OWN_PARAMETERS: dict[str, OwnParameter] = {
+    own.name: own for family in FAMILIES.values() for own in family.own
+}
 
-__all__ = ["FAMILIES", "Curve", "Density", "Family", "Form", "Item", "Tally"]
+__all__ = ["FAMILIES", "OWN_PARAMETERS", "Curve", "Density", "Family", "Form", "Item", "Tally"]

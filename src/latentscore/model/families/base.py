@@ -11,6 +11,7 @@ import numpy as np
 from latentscore.model.families.curves import CategoricalCurve, Curve
 from latentscore.model.families.form import Form
 from latentscore.model.families.own import OwnParameter
+from latentscore.model.parameters import option_position
 
 
 class Density(IntEnum):
@@ -48,6 +49,11 @@ class Item(NamedTuple):
         return tuple(int(k in self.right) if self.right else k for k in range(len(self.used)))
 
     @property
+    def option_positions(self) -> list[int]:
+        """In the parameter table, of the loadings that belong to single intercepts."""
+        return [option_position(k, d) for k in self.form.free_slopes for d in self.dimensions]
+
+    @property
     def traits(self) -> tuple[int, ...]:
         """The dimensions that score the categories in order; the others are response styles."""
         if self.weights is None:
@@ -76,6 +82,10 @@ class Family(ABC):
     has_residual_variance: ClassVar[bool] = False
     allows_threshold_dif: ClassVar[bool] = False
     allows_weights: ClassVar[bool] = False  # whether `form` reads `Item.weights`
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.answer_kind != "nominal"
 
     @abstractmethod
     def form(self, item: Item) -> Form:

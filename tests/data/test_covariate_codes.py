@@ -69,7 +69,6 @@ def test_a_spike_matters_only_where_it_is_a_number(load, answers):
         load(answers, people, "I(x > 3)", missing_values={"x": [98]})
 
 
-@pytest.mark.xfail(strict=True, reason="assign_roles does not set Usage.complete yet")
 def test_a_spike_may_be_declared_real(load, answers):
     people = with_codes("age", [99])
     design = load(answers, people, "x", missing_values={"x": []})[0].design

@@ -144,20 +144,6 @@ def test_any_level_has_a_spelling(load, answers, people, level):
         assert design.columns(f"{design.names[1]} + {design.names[1]}") == (1,)
 
 
-def test_an_extended_design_keeps_its_columns(load, answers, people):
-    schema, sample = load(answers, people, "scale(age) + site")
-    added = "site + site[A] + site[B]:scale(age) + bend(age, 25, 40, 70)"
-    extended = schema.design.extended(added)
-    for design in (extended, saved_and_loaded(schema, extended)):
-        assert design.names[4:] == ("site[A]", "bend(age, 25, 40, 70)", "site[B]:scale(age)")
-        matrix = design.matrix(people)
-        assert_array_equal(matrix[:, :4], sample.design)
-        assert_array_equal(matrix[:, 4:6].T, [people.site == "A", bend(people.age, 25, 40, 70)])
-    for formula, message in [("study", "covariate"), ("bs(age)", "learned"), ("C(age)", "number")]:
-        with pytest.raises(InputError, match=message):
-            schema.design.extended(formula)
-
-
 def test_a_bank_may_use_a_covariate_both_ways():
     terms = ["wave", "C(wave)[2]"]
     design = Schema.declare({"q1": [0, 1]}, terms, levels={"wave": [1, 2, 3]}).design

@@ -66,7 +66,7 @@ def test_mixed_item_types_on_two_factors():
 
 def test_a_reversed_measurement_keeps_its_mirror():
     X = simulated()[0] + np.random.default_rng(0).normal(size=(600, 6))
-    model = MNLFA(item_type="normal", reverse="q1").fit(X)
+    model = MNLFA(item_type="normal", reverse="q1", distribution="normal").fit(X)
     bank = MNLFA.from_parameters(through_csv(model.item_parameters()))
     assert_same(bank.score(X), model.score())
     linked = MNLFA(item_type="normal", reverse="q1", fixed=model).fit(X[X.max(axis=1) < 5])

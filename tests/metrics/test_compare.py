@@ -16,8 +16,8 @@ def test_each_model_is_tested_against_the_largest_nested_one(sample):
     fits = {
         "2pl": TwoPL().fit(X.iloc[::-1, ::-1] + 1),
         "rasch": PartialCredit().fit(X),
-        "impact": MNLFA(dif=None).fit(X, covariates),
-        "dif": MNLFA(dif=sample.dif).fit(X, covariates),
+        "impact": MNLFA(mean=".", variance=".", dif=None).fit(X, covariates),
+        "dif": MNLFA(mean=".", variance=".", dif=sample.dif).fit(X, covariates),
         "search": MNLFA().fit(X, covariates),
     }
     table = metrics.compare(fits)

@@ -15,14 +15,18 @@ def sample():
 
 @pytest.fixture(scope="module")
 def model(sample):
-    return MNLFA(dif=sample.dif).fit(sample.X, sample.covariates)
+    return MNLFA(mean=".", variance=".", dif=sample.dif).fit(sample.X, sample.covariates)
 
 
 @pytest.mark.parametrize("kind", ["both", "intercept", "loading"])
 def test_the_ratio_equals_that_of_two_fits_and_the_other_tests_are_near(sample, model, kind):
     def loglik(intercept, loading):
         dif, loading_dif = (sample.dif | {"item2": term} for term in (intercept, loading))
-        return MNLFA(dif=dif, loading_dif=loading_dif).fit(sample.X, sample.covariates).loglik_
+        return (
+            MNLFA(mean=".", variance=".", dif=dif, loading_dif=loading_dif)
+            .fit(sample.X, sample.covariates)
+            .loglik_
+        )
 
     larger = loglik("age", None if kind == "intercept" else "age")
     ratio = 2 * (larger - loglik("age" if kind == "loading" else None, None))
@@ -37,7 +41,9 @@ def test_the_ratio_equals_that_of_two_fits_and_the_other_tests_are_near(sample, 
 
 
 def test_wald_tests_agree_with_the_standard_errors(sample):
-    model = MNLFA(dif=sample.dif, loading_dif=None).fit(sample.X, sample.covariates)
+    model = MNLFA(mean=".", variance=".", dif=sample.dif, loading_dif=None).fit(
+        sample.X, sample.covariates
+    )
     table = metrics.dif_tests(model, kind="intercept")
     assert table["test"].tolist() == np.where(table["in_model"], "wald", "score").tolist()
     both = table.merge(model.parameters(), on=["item", "term", "kind"])
@@ -132,7 +138,9 @@ def test_tests_match_mirt(sample):
     ratios = metrics.dif_tests(MNLFA(dif=None).fit(*people), "lr")["statistic"]
     np.testing.assert_allclose(ratios, [2.472, 4.332, 0.430, 0.360, 6.994, 2.806], atol=0.005)
     # Only for intercepts is a Wald test the same wherever the trait's unit is set.
-    model = MNLFA(dif={"item4": "gender", "item5": "gender"}, loading_dif=None).fit(*people)
+    model = MNLFA(
+        mean=".", variance=".", dif={"item4": "gender", "item5": "gender"}, loading_dif=None
+    ).fit(*people)
     wald = metrics.dif_tests(model, "wald", kind="intercept", items=["item4", "item5"])
     np.testing.assert_allclose(wald["statistic"], [0.355, 7.522], rtol=0.005)
 

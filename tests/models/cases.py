@@ -132,6 +132,8 @@ def moderated(types, n_factors=1, n=300, **options):
     defaults = {
         "item_type": dict(zip(X, types, strict=True)),
         "dif": {"q0": "group", "q1": "age"},
+        "mean": ".",
+        "variance": ".",
         "factors": split(X, n_factors) if n_factors > 1 else None,
     }
     return MNLFA(**defaults | options), X, covariates
@@ -142,7 +144,8 @@ def _with_gaps(item_type):
     X, covariates = survey([item_type] * 5, n_categories=5)
     X = X.replace({"q0": {2: 1}, "q1": {0: 1}, "q2": {4: 3}}).assign(q3=4 - X["q3"])
     dif = {"q0": "group", "q1": "group", "q3": "age"}
-    return MNLFA(item_type=item_type, dif=dif, reverse=["q3"], categories=range(5)), X, covariates
+    options = {"mean": ".", "variance": ".", "reverse": ["q3"], "categories": range(5)}
+    return MNLFA(item_type=item_type, dif=dif, **options), X, covariates
 
 
 def _styled(styles, n_traits=1, n_items=6, gaps=False, **options):

@@ -1,5 +1,7 @@
 """What must not change a fit or a score."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -100,7 +102,8 @@ def test_units_and_reference_level_of_covariates(seed, unit, origin, levels):
     recoded = pd.DataFrame({"age": origin + unit * plain["age"], "site": np.array(levels)[site]})
     model, other = (MNLFA().fit(X, each) for each in (plain, recoded))
     chosen = [each.dif_search_.query("chosen")["effects"].item() for each in (model, other)]
-    assert chosen[0] == chosen[1]
+    renamed = {f"[{old}]": f"[{new}]" for old, new in zip("abc", levels, strict=True)}
+    assert {re.sub(r"\[.\]", lambda m: renamed[m[0]], e) for e in chosen[0]} == set(chosen[1])
     assert_allclose(other.score(), model.score(), atol=1e-3)
 
 

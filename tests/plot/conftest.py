@@ -23,7 +23,9 @@ def pooled():
 
 @pytest.fixture(scope="package")
 def with_dif(pooled):
-    return MNLFA(dif={"item2": "age + site", "item3": "site"}, scale="reference").fit(*pooled)
+    return MNLFA(variance=".", dif={"item2": "age + site", "item3": "site"}, scale="reference").fit(
+        *pooled
+    )
 
 
 @pytest.fixture(scope="package")

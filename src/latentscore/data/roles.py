@@ -127,7 +127,9 @@ def assign_roles(header: Header, options: ReadOptions) -> Roles:
         known_names(list(options.missing_values), columns, "missing_values", "a column")
         by_text = {str(name): codes for name, codes in options.missing_values.items()}
         for name, codes in zip(list(usages), missing_codes(by_text, list(usages)), strict=True):
-            usages[name] = usages[name]._replace(missing=codes)
+            usages[name] = usages[name]._replace(
+                missing=codes, complete=name in by_text and not codes
+            )
     return Roles(_drafts(names, header, options), usages, tuple(dot), tuple(formulas))
 
 

@@ -1,5 +1,6 @@
 """What a fit needs to know of the data as a whole, summed over blocks."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +21,7 @@ class Totals:
     value_sums: np.ndarray  # (2, numeric items): of the values and of their squares
     design_products: np.ndarray  # Σ weight × z z′
     column_values: tuple[frozenset[float] | None, ...]  # None for a column with many
+    most_patterns: int
 
     @classmethod
     def of(cls, block: Block) -> "Totals":
@@ -32,6 +34,7 @@ class Totals:
             np.array([np.einsum("n,nj->j", rows.weights, rows.values**power) for power in (1, 2)]),
             (rows.patterns.T * block.pattern_weights) @ rows.patterns,
             tuple(frozenset(v.tolist()) if len(v) < _MANY_VALUES else None for v in distinct),
+            len(rows.patterns),
         )
 
     def __add__(self, other: "Totals") -> "Totals":
@@ -45,6 +48,7 @@ class Totals:
                 a | b if a and b and len(a | b) < _MANY_VALUES else None
                 for a, b in zip(self.column_values, other.column_values, strict=True)
             ),
+            self.most_patterns + other.most_patterns,
         )
 
     @property
@@ -75,7 +79,7 @@ class Totals:
     def n_patterns(self, columns: np.ndarray) -> float:
         """An upper bound on the distinct rows of these design columns."""
         values = [self.column_values[column] for column in set(columns.tolist())]
-        return float(np.prod([len(own) if own else np.inf for own in values], dtype=float))
+        return min(math.prod(len(own) if own else math.inf for own in values), self.most_patterns)
 
     @cached_property
     def contrasts(self) -> np.ndarray:

@@ -9,6 +9,7 @@ from latentscore.data.checks import check_choice
 from latentscore.engine.backends.datasets import UserData
 from latentscore.estimators.base import Estimator
 from latentscore.estimators.options import options
+from latentscore.estimators.resolved import resolved_options
 from latentscore.exceptions import InputError
 from latentscore.io.banks import Bank
 from latentscore.model.spec import ModelSpec
@@ -22,7 +23,7 @@ class MNLFA(Estimator):
     """Moderated nonlinear factor analysis: scores that use covariates, corrected for DIF.
 
     Covariates move the factor's mean and log variance (*impact*), and items' intercepts and
-    loadings (*DIF*). By default the DIF is found automatically. Formulas are right-hand sides such
+    loadings (*DIF*). By default the data choose both. Formulas are right-hand sides such
     as ``"age * study + C(site)"``; ``"."`` is every covariate, and None is no effect.
 
     Parameters
@@ -37,13 +38,19 @@ class MNLFA(Estimator):
     equal : list of lists of items, optional
         Items that share their parameters and their DIF, such as one question at three waves. The
         first factor that they link sets the scale, and the others get means and variances on it.
-    mean, variance : str or None, default="."
-        Formulas for each factor's mean and log variance.
+    mean, variance : "auto", str or None, default="auto"
+        Formulas for each factor's mean and log variance. "auto" considers every covariate, with
+        bends and two-way interactions, keeps what the data support, and shrinks weak effects.
     correlation : str, optional
         A formula for the factors' correlations, as Fisher's z.
     random : str, optional
         Random effects on the mean of one factor, for rows in groups: ``"1 | school"``, or
         ``"1 + time | id"`` for a row per occasion. `variance` is then about the residual.
+    distribution : {"auto", "normal", "flexible"}, default="auto"
+        The shape of a single factor, which covariates shift and stretch. "auto" is normal unless
+        the data clearly reject that, and always normal once `mean` or `variance` is stated.
+    shrinkage : mapping, optional
+        The SDs of normal priors around 0 on some effects, as in ``{"mean of theta ~ age": 0.1}``.
     dif : "auto", None, str or mapping from item to str, default="auto"
         Search for DIF; have none; give every item but the anchors one formula; or fix the pattern.
     loading_dif : "same", None or mapping from item to str, default="same"
@@ -57,6 +64,8 @@ class MNLFA(Estimator):
     scale : {"marginal", "reference"}, default="marginal"
         Where a factor has mean 0 and variance 1: over the sample, or where all covariates are 0.
     {shared}
+    spec_ : dict
+        Options that fit this very model without a search, as in ``MNLFA(**model.spec_)``.
     dif_ : DataFrame
         Each DIF effect in the model: `item`, `term`, `kind` and `estimate`.
     random_cov_ : DataFrame
@@ -79,11 +88,12 @@ class MNLFA(Estimator):
     factors: Any = None
     styles: Any = None
     equal: Any = None
-    mean: str | None = "."
-    variance: str | None = "."
+    mean: str | None = "auto"
+    variance: str | None = "auto"
     correlation: str | None = None
     random: str | None = None
-    distribution: str = "normal"
+    distribution: str = "auto"
+    shrinkage: Any = None
     dif: Any = "auto"
     loading_dif: Any = "same"
     dif_candidates: str | None = "."
@@ -180,6 +190,10 @@ class MNLFA(Estimator):
         if not self._calibration.model.n_random_effects:
             raise AttributeError("This model has no random_cov_, as it was fitted without random.")
         return random_covariance(self._calibration)
+
+    @property
+    def spec_(self) -> dict[str, Any]:
+        return resolved_options(self._calibration)
 
     @property
     def dif_(self) -> pd.DataFrame:

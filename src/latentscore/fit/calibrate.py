@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from latentscore.data import Schema
-from latentscore.engine.backends.datasets import UserData
+from latentscore.engine.backends.datasets import Dataset, UserData
 from latentscore.engine.backends.reading import encode, learn
+from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.fit.classes import fit_classes
 from latentscore.fit.diagnosis import diagnose
@@ -28,7 +29,7 @@ from latentscore.results.calibration import Calibration, FitStatistics, Training
 
 
 def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibration:
-    learned, dataset = learn(data, spec.reading())
+    learned, dataset = learn(data, replace(spec.reading(), weight_type=controls.weight_type))
     schema, model = _specified(spec, learned)
     if schema is not learned:
         dataset = encode(data, schema)
@@ -41,7 +42,12 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
         model, reports = identified(model, schema, runner, overlap)
         settings = Settings(controls.tol, controls.max_iter, progress, is_auto(spec.prior))
         robust = dataset.clustered or (dataset.weighted and not frequency)
-        job = Job(spec, schema, dataset, runner, overlap, settings, robust)
+
+        def rows_for(wider: Schema) -> tuple[Dataset, Runner, Overlap]:
+            own = (recoded := encode(data, wider)).runner(model, frequency, controls.n_jobs)
+            return recoded, own, Overlap(own, len(model.items))
+
+        job = Job(spec, schema, dataset, runner, overlap, settings, robust, rows_for)
         model = with_stated_priors(with_starting_values(model, runner), spec)
         model = with_provisional_priors(model, job)
         if spec.n_classes and model.table.n_free:
@@ -67,7 +73,7 @@ def _specified(spec: ModelSpec, schema: Schema) -> tuple[Schema, Model]:
 
 
 def _calibration(fit: Fit) -> Calibration:
-    (spec, schema, dataset, runner, _, _, robust), solution, reports = fit
+    (spec, schema, dataset, runner, *_), solution, reports, _ = fit
     problem, factor = solution.problem, runner.weight_factor
     scaled = normalise(solution.model, problem.rescaling, spec.scale, schema.design, runner)
     statistics = FitStatistics(
@@ -78,7 +84,7 @@ def _calibration(fit: Fit) -> Calibration:
         n_params=solution.model.table.n_free,
         n_iter=solution.n_iter,
         converged=solution.converged,
-        errors="cluster" if dataset.clustered else "sandwich" if robust else "information",
+        errors="cluster" if dataset.clustered else "sandwich" if fit.job.robust else "information",
         n_clusters=runner.n_clusters if dataset.clustered else 0,
     )
     optimum = Optimum(

@@ -14,6 +14,7 @@ from latentscore.fit.identification import Overlap
 from latentscore.fit.optimiser import Ascent, Solution
 from latentscore.fit.problem import Problem, Settings
 from latentscore.fit.search.candidates import candidate_effects
+from latentscore.fit.search.shrinkage import unshrunk
 from latentscore.inference.covariance import curvature_at, invert
 from latentscore.model import Kind, Model, Row, Status
 from latentscore.results.calibration import Calibration
@@ -46,10 +47,11 @@ class _Fit(NamedTuple):
 
 
 def all_terms(design: Design) -> list[Term]:
-    """The terms of all of a model's formulas."""
+    """The terms of all of a model's formulas. A reference level's own column is in none."""
     columns: dict[tuple[str, ...], list[int]] = {}
     for column, recipe in enumerate(design.recipes[1:], start=1):
-        columns.setdefault(tuple(node.text for node, _ in recipe), []).append(column)
+        if len(recipe) > 1 or recipe[0][0].op != "levels" or recipe[0][1]:
+            columns.setdefault(tuple(node.text for node, _ in recipe), []).append(column)
     return [Term(":".join(names), tuple(own), frozenset(names)) for names, own in columns.items()]
 
 
@@ -64,6 +66,19 @@ class DifTester:
         self._runner, self._robust = calibration.runner(), calibration.is_robust
         self._clustered, self._settings = training.dataset.clustered, settings
         self._overlap = Overlap(self._runner, len(self._model.items))
+        # Impact that "auto" shrank or left out would pass for DIF.
+        plain, is_chosen = unshrunk(self._model), calibration.options.get("variance") == "auto"
+        columns = self._design.columns("." if is_chosen else None)
+        rows = [
+            Row(Kind.LOG_VARIANCE, -1, d, k) for d in range(len(plain.dimensions)) for k in columns
+        ]
+        plain = plain.with_free(row for row in rows if row not in plain.table.number)
+        if (plain.priors, plain.table.rows) != (self._model.priors, self._model.table.rows):
+            solution = self._climb(plain)
+            self._model, self._fitted = (
+                solution.model,
+                _Fit(solution.model, solution.rule, solution.at_edge),
+            )
 
     def hypotheses(
         self, items: Iterable[int], terms: Sequence[Term], kind: str, by_threshold: bool

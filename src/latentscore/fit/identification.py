@@ -54,9 +54,9 @@ class Overlap:
         sums = self._products[self._kind_of_item[item]][0]
         return sums / sums[0] * design.scale + design.centre
 
-    def redundant(self, columns: Iterable[int]) -> set[int]:
-        """The columns that the earlier ones determine for everyone."""
-        return set(columns := tuple(columns)) - set(self._left(0, columns)[0])
+    def independent(self, columns: Iterable[int]) -> tuple[int, ...]:
+        """The columns that vary among everyone, beyond the earlier ones."""
+        return self._left(0, tuple(columns))[0]
 
     def unidentified_impact(self, model: Model) -> list[Row]:
         """Impact effects that DIF on every relevant item could mimic."""
@@ -111,7 +111,7 @@ def not_estimable(schema: Schema, overlap: Overlap, item: int, columns: Iterable
     names the level that did not answer.
     """
     design, columns = schema.design, tuple(columns)
-    lost = set(columns) - set(overlap.estimable(item, columns)) - overlap.redundant(columns)
+    lost = set(overlap.independent(columns)) - set(overlap.estimable(item, columns))
     means, name, terms = overlap.raw_means(item, design), Factors(design.sources).part_name, []
     for column in sorted(lost):
         recipe, others = design.recipes[column], []

@@ -1,5 +1,6 @@
 """What the steps of a fit hand to each other."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ from latentscore.fit.optimiser import Ascent, Solution
 from latentscore.fit.problem import Problem, Settings
 from latentscore.model import Model
 from latentscore.model.spec import ModelSpec
+
+_TOLERANCE_FOR_COMPARING = 0.01
 
 
 class Controls(NamedTuple):
@@ -37,6 +40,12 @@ class Job(NamedTuple):
     overlap: Overlap
     settings: Settings
     robust: bool  # whether weights or clusters make the likelihood overstate the evidence
+    rows_for: Callable[[Schema], tuple[Dataset, Runner, Overlap]]
+
+    def recoded(self, schema: Schema) -> "Job":
+        """The same people with other design columns."""
+        dataset, runner, overlap = self.rows_for(schema)
+        return self._replace(schema=schema, dataset=dataset, runner=runner, overlap=overlap)
 
     def ascent(
         self, model: Model, rule: Rule | None = None, known: np.ndarray | None = None
@@ -48,3 +57,13 @@ class Fit(NamedTuple):
     job: Job
     solution: Solution
     reports: dict[str, pd.DataFrame]
+    ascent: Ascent | None = None  # of a fit that is only near its top
+
+    @classmethod
+    def of(cls, job: Job, ascent: Ascent) -> "Fit":
+        """A fit that is good enough to be compared with others."""
+        return cls(job, ascent.run(_TOLERANCE_FOR_COMPARING), {}, ascent)
+
+    def refitted(self, model: Model, job: Job | None = None) -> "Fit":
+        job = job or self.job
+        return Fit.of(job, job.ascent(model, self.solution.rule))

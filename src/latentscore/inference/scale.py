@@ -52,8 +52,8 @@ def normalise(
     origin, unit = np.zeros_like(population.means), np.ones(len(model.dimensions))
     for freedom, offset in zip(rescaling.freedoms, offsets, strict=True):
         if freedom.is_unit:
-            unit[list(freedom.dimensions)] = np.exp(offset / 2) * _direction(
-                model, freedom.dimensions[0]
+            unit[list(freedom.dimensions)] = np.exp(offset / 2) * model.direction(
+                freedom.dimensions[0]
             )
         else:
             origin[np.ix_(freedom.classes, freedom.dimensions)] = offset
@@ -132,13 +132,6 @@ def _offsets(
         else:
             offsets.append(means[own, d])
     return np.array(offsets)
-
-
-def _direction(model: Model, dimension: int) -> float:
-    """+1 if most items rise with the dimension; in a balanced scale, if the first one does."""
-    table = model.table
-    signs = np.sign(model.values[table.is_baseline(Kind.LOADING) & (table.position == dimension)])
-    return float(np.sign(signs.sum() or signs[0] or 1))
 
 
 def _landmarks(model: Model, rule: ScaleRule) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from latentscore.metrics.comparison import compare
 from latentscore.metrics.dependence import q3
 from latentscore.metrics.dif import dif_tests
 from latentscore.metrics.dif_effects import dif_score_shift, dif_summary, wabc
+from latentscore.metrics.groups import group_means
 from latentscore.metrics.information import information
 from latentscore.metrics.intraclass import intraclass_correlation
 from latentscore.metrics.items import item_fit
@@ -26,6 +27,7 @@ __all__ = [
     "dif_summary",
     "dif_tests",
     "eta_squared",
+    "group_means",
     "information",
     "intraclass_correlation",
     "item_fit",

@@ -70,6 +70,12 @@ def dif_tests(
             "MNLFA(dif=None) with the covariates, and test that."
         )
     chosen = all_terms(schema.design) if terms is None else schema.design.terms(terms)
+    if terms is None and calibration.options.get("mean") == "auto":
+        # The bends and products that "auto" gave the mean were never meant as terms for DIF.
+        table, mains = calibration.model.table, schema.design.columns(".")
+        in_dif, in_impact = table.column[table.is_dif], table.column[table.is_impact]
+        own = set(in_impact.tolist()).difference(mains, in_dif.tolist())
+        chosen = [term for term in chosen if not own.issuperset(term.columns)]
     if items is None:
         anchors = set(item_numbers(getattr(model, "anchors", None), schema, "anchors"))
         numbers = [j for j in range(len(schema.items)) if j not in anchors]

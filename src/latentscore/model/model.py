@@ -92,6 +92,12 @@ class Model:
         dimensions = range(len(self.dimensions))
         return np.array([[d in item.dimensions for d in dimensions] for item in self.items])
 
+    def direction(self, dimension: int) -> float:
+        """+1 if most items rise with the dimension; in a balanced scale, if the first one does."""
+        own = self.table.is_baseline(Kind.LOADING) & (self.table.position == dimension)
+        signs = np.sign(self.values[own])
+        return float(np.sign(signs.sum() or signs[0] or 1))
+
     def class_probabilities(self, design: np.ndarray) -> np.ndarray:
         """Prior probabilities, with shape (people, classes)."""
         if self.n_classes == 1:

@@ -124,6 +124,11 @@ class ModelSpec:
     def random_formula(self) -> RandomFormula | None:
         return None if self.random is None else RandomFormula.of(self.random)
 
+    @property
+    def chooses_a_shape(self) -> bool:
+        options = (self.distribution, self.mean, self.variance)
+        return all(map(is_auto, options)) and self.n_dimensions == 1 and self.random is None
+
     def formula(self, option: str) -> str | None:
         """The effects on the mean or the variance from which a fit starts."""
         return "." if is_auto(value := getattr(self, option)) else value

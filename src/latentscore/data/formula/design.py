@@ -1,6 +1,6 @@
 """The columns that a model's formulas make out of the covariates."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from latentscore.data.formula.covariates import Covariate, Sources
-from latentscore.data.formula.expressions import LEARNED, Node
+from latentscore.data.formula.expressions import Node
 from latentscore.data.formula.factors import Factors, Recipe, check_width
 from latentscore.data.formula.grammar import Product, parse_formula
 from latentscore.data.formula.transforms import State, evaluate
@@ -111,15 +111,11 @@ class Design:
         recipes = [self.recipes[column] for column in sorted(set(columns)) if column]
         return self._factors.formula(self._factors.terms_of(recipes)) or None
 
-    def extended(self, formula: str | None) -> "Design":
-        """This design, followed by the formula's new columns with centre 0 and scale 1."""
-        design = self.with_formulas([formula])
-        size = len(self.recipes)
-        for node in (x for recipe in design.recipes[size:] for f, _ in recipe for x in f.walk()):
-            if node.op in LEARNED and node.text not in self.states:
-                raise InputError(f"{node.text} needs constants that the model has not learned.")
-        design.centre[:size], design.scale[:size] = self.centre, self.scale
-        return design
+    def is_factor(self, columns: Sequence[int]) -> bool:
+        """Whether these are the columns of one categorical covariate, without its reference."""
+        node = self.recipes[columns[0]][0][0]
+        levels = range(1, len(self.sources[node.text].levels) if node.op == "levels" else 0)
+        return [self.recipes[k] for k in columns] == [((node, level),) for level in levels]
 
     def matrix(self, frame: Any) -> np.ndarray:
         """The standardised (rows, columns) design for a frame of covariates alone."""

@@ -15,42 +15,64 @@ from latentscore.model import Model
 _FIRST = 8.2  # up to N = 1,000; then it grows as log N
 _FURTHER = 2.7  # up to N = 500; then it catches up, as the data grow able to decide alone
 _FOR_A_LOADING = 4.0
+_FEW_PEOPLE = 80
 # A mirror solution needs larger differences between groups than the true one. Among patterns that
 # fit alike, this prefers the one in which covariates explain less of θ. It shrinks no estimate.
 _FOR_IMPACT = 20.0
 
 
-def penalised_groups(effects: Sequence[Effect], n: float, design_effects: np.ndarray) -> Groups:
+def penalised_groups(effects: Sequence[Effect], n: float, inflation: np.ndarray) -> Groups:
     """The effects with their penalties, and the moves that keep every effect's prerequisites."""
     sizes = np.array([len(effect.rows) for effect in effects])
-    first = _FIRST + max(np.log(n / 1000), 0)
-    further = min(_FURTHER + 2 * max(np.log(n / 500), 0), first - 2)
+    first = _FIRST * caution(n) + max(np.log(n / 1000), 0)
+    further = min(_FURTHER * caution(n) + 2 * max(np.log(n / 500), 0), first - 2)
     # More terms give an item more chances of a false alarm.
     n_terms = len({effect.term for effect in effects})
     item_penalty = float(first - further + 2 * np.log(max(n_terms / 3, 1)))
     further += _FOR_A_LOADING * np.array([effect.on_loading for effect in effects])
-    # An effect with several parameters gets the false-alarm rate of one with a single parameter.
-    as_first = chdtri(sizes, chdtrc(1, further + item_penalty)) * design_effects
-    penalty = np.maximum(
-        chdtri(sizes, chdtrc(1, further)) * design_effects, as_first - item_penalty
-    )
+    as_first = as_often_by_chance(further + item_penalty, sizes) * inflation
+    penalty = np.maximum(as_often_by_chance(further, sizes) * inflation, as_first - item_penalty)
+    item = np.unique([effect.item for effect in effects], return_inverse=True)[1]
+    by_item = [np.flatnonzero(item == j).tolist() for j in range(item[-1] + 1)]
+    needs = [
+        [h for h in by_item[j] if effect.needs(effects[h])]
+        for effect, j in zip(effects, item, strict=True)
+    ]
+    whole_items = [(True, [g for g in own if not effects[g].on_loading]) for own in by_item]
+    whole_items += [(False, own) for own in by_item]
+    return grouped(sizes, penalty, needs, whole_items, item, item_penalty)
 
-    _, item_start, item = np.unique(
-        [e.item for e in effects], return_index=True, return_inverse=True
-    )
-    item_start = np.append(item_start, len(effects))
-    moves: list[tuple[bool, list[int]]] = []
-    for first, end in zip(item_start[:-1].tolist(), item_start[1:].tolist(), strict=True):
-        own = range(first, end)
-        for g in own:
-            moves.append((True, [h for h in own if effects[g].needs(effects[h])]))
-            moves.append((False, [h for h in own if effects[h].needs(effects[g])]))
-        moves += [(True, [g for g in own if not effects[g].on_loading]), (False, list(own))]
+
+def caution(n: float) -> float:
+    """A factor on costs. Among few people chance gains more, and a wrong effect does more harm."""
+    return 1 + (_FEW_PEOPLE / n) ** 2
+
+
+def as_often_by_chance(single: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The gain that gives several parameters the false-alarm rate of a single one."""
+    return chdtri(sizes, chdtrc(1, single))
+
+
+def grouped(
+    sizes: np.ndarray,
+    penalty: np.ndarray,
+    needs: Sequence[Sequence[int]],
+    more_moves: Sequence[tuple[bool, Sequence[int]]] = (),
+    item: np.ndarray | None = None,
+    item_penalty: float = 0.0,
+) -> Groups:
+    """A group enters with all that it `needs`, itself included, and leaves with its dependants."""
+    dependants: list[list[int]] = [[] for _ in needs]
+    for g, own in enumerate(needs):
+        for h in own:
+            dependants[h].append(g)
+    moves = [*((True, own) for own in needs), *((False, own) for own in dependants), *more_moves]
+    item = np.zeros(len(sizes), np.int64) if item is None else item
     return Groups(
         start=np.append(0, sizes.cumsum()),
         penalty=penalty,
         item=item,
-        item_start=item_start,
+        item_start=np.searchsorted(item, np.arange(item[-1] + 2)),
         item_penalty=item_penalty,
         move_start=np.append(0, np.cumsum([len(groups) for _, groups in moves])),
         move_groups=np.array([g for _, groups in moves for g in groups], np.int64),

@@ -7,6 +7,7 @@ import numpy as np
 
 from latentscore.engine.kernels.subsets import Groups, descend
 from latentscore.fit.search.candidates import Effect
+from latentscore.fit.search.evidence import Profile
 from latentscore.fit.search.penalties import total_penalty
 
 _OPERATIONS = 4e9  # for one round of restarts
@@ -23,6 +24,34 @@ class _State(NamedTuple):
     chosen: np.ndarray
 
 
+def _bordered(
+    gradient: np.ndarray, information: np.ndarray, values: np.ndarray, ridge: np.ndarray
+) -> np.ndarray:
+    size = len(gradient)
+    matrix = np.zeros((size + 1, size + 1))
+    matrix[:size, :size] = information + ridge
+    matrix[size, :size] = matrix[:size, size] = gradient + information @ values
+    return matrix
+
+
+def _work_for(groups: Groups) -> tuple[np.ndarray, np.ndarray]:
+    widest = int(np.diff(groups.start[groups.item_start]).max()) + 1
+    return np.zeros(widest, np.int64), np.zeros((widest, widest))
+
+
+def stepwise(
+    profile: Profile, values: np.ndarray, groups: Groups, start: np.ndarray, locked: np.ndarray
+) -> np.ndarray:
+    """The groups at the local optimum that is nearest to `start`."""
+    ridge = np.diag(1e-7 * np.abs(np.diagonal(profile.information)) + 1e-7)
+    matrix, chosen = (
+        _bordered(profile.gradient, profile.information, values, ridge),
+        np.zeros_like(start),
+    )
+    descend(matrix, chosen, start, locked, groups, *_work_for(groups))
+    return chosen
+
+
 class Quadratic:
     """The log-likelihood in the candidate parameters, with all others profiled out."""
 
@@ -35,13 +64,8 @@ class Quadratic:
         effects: Sequence[Effect],
         groups: Groups,
     ) -> None:
-        size = len(gradient)
-        self._matrix = np.zeros((size + 1, size + 1))
-        self._matrix[:size, :size] = information + ridge
-        self._matrix[size, :size] = self._matrix[:size, size] = gradient + information @ values
-        self._groups = groups
-        widest = int(np.diff(groups.start[groups.item_start]).max()) + 1
-        self._work = np.zeros(widest, np.int64), np.zeros((widest, widest))
+        self._matrix = _bordered(gradient, information, values, ridge)
+        self._groups, self._work = groups, _work_for(groups)
         self._on_intercept = np.array([not effect.on_loading for effect in effects])
         terms = dict.fromkeys(effect.term for effect in effects)
         self._has_term = [

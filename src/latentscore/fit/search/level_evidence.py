@@ -1,0 +1,115 @@
+"""How far each item is displaced in each level of a factor.
+
+Given the items' baselines, each level is a small problem of its own, so the work grows with the
+number of levels and not with its square.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentscore.engine.blocks import Block, scramble
+from latentscore.engine.information import _sum_by_label
+from latentscore.fit.job import Fit
+from latentscore.fit.search.bulk import independent_variances
+from latentscore.fit.search.evidence import BaselineScores
+from latentscore.model import Row
+
+_BORROWED_PEOPLE = 40  # from all levels, to steady a small one's information
+_FEWEST_ANSWERS = 10
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """For each level, over people's scores for some targets."""
+
+    gradient: np.ndarray
+    information: np.ndarray
+    squares: np.ndarray  # the same with squared weights, if errors are robust
+    weight: np.ndarray  # of those with any score
+    count: np.ndarray
+    keys: np.ndarray  # of each level's clusters; modulo the number of levels, a key is the level
+    by_cluster: np.ndarray
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))
+        by_cluster = _sum_by_label(*map(np.concatenate, pairs[5:]))
+        return _Sums(*[*(a + b for a, b in pairs[:5]), *by_cluster])
+
+
+def _sums(
+    block: Block, baseline: BaselineScores, columns: list[int], cuts: np.ndarray, robust: bool
+) -> _Sums:
+    rows, scores, n_levels = block.rows, baseline.of(block).T, len(columns) + 1
+    level = (rows.patterns[:, columns] > cuts) @ np.arange(1, n_levels)
+    level = level[rows.cell_pattern][block.cell_of_row]
+    weights, clusters, groups = rows.weights, block.clusters, block.groups
+
+    def keys_of(labels: np.ndarray) -> np.ndarray:
+        return (scramble(labels) >> np.uint64(10)).astype(np.int64) * n_levels + level
+
+    if groups is not None:  # only whole groups are independent
+        first = np.unique(keys := keys_of(groups), return_index=True)[1]
+        scores, level, weights = _sum_by_label(keys, scores)[1], level[first], weights[first]
+        clusters = None if clusters is None else clusters[first]
+    order, weighted, by_level = np.argsort(level, kind="stable"), scores * weights[:, None], []
+    for own in np.split(order, np.searchsorted(level[order], range(1, n_levels))):
+        plain, scaled = scores[own], weighted[own]
+        squares, is_given = scaled.T @ scaled if robust else 0.0, plain != 0
+        by_level.append(
+            (scaled.sum(0), scaled.T @ plain, squares, weights[own] @ is_given, is_given.sum(0))
+        )
+    by_cluster = level[:0], weighted[:0]
+    if clusters is not None:
+        by_cluster = _sum_by_label(keys_of(clusters), weighted)
+    return _Sums(*[*map(np.array, zip(*by_level, strict=True)), *by_cluster])
+
+
+class LevelEvidence:
+    """Around one fit. The last target must be one that everyone's answers bear on."""
+
+    def __init__(self, fit: Fit, columns: list[int], targets: Sequence[Row]) -> None:
+        runner, design = fit.job.runner, fit.job.schema.design
+        cuts = (0.5 - design.centre[columns]) / design.scale[columns]
+        baseline = BaselineScores(fit, targets)
+        sums = runner.total(_sums, baseline, columns, cuts, fit.job.robust)
+        count, weight = (
+            sums.weight if runner.frequency_weights else sums.count,
+            sums.weight + 1e-300,
+        )
+        self.is_seen, self._gradient = count >= _FEWEST_ANSWERS, sums.gradient
+        own = sums.information - _outer(sums.gradient / np.sqrt(weight[:, -1:]))
+        usual = own.sum(axis=0) * _outer(np.sqrt(weight / weight.sum(axis=0)))
+        n = count[:, -1, None, None]
+        self._information = (n * own + _BORROWED_PEOPLE * usual) / (n + _BORROWED_PEOPLE)
+        self._spreads = [sums.squares] * fit.job.robust
+        if len(sums.keys):
+            by_level = (sums.by_cluster[sums.keys % len(n) == k] for k in range(len(n)))
+            self._spreads.append(np.array([scores.T @ scores for scores in by_level]))
+
+    def steps(
+        self, is_free: np.ndarray, these: np.ndarray, loadings: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each level's Newton step in `these` targets, and its `independent_variances`."""
+        steps, variances = np.zeros((2, len(self.is_seen), len(these)))
+        for level, is_seen in enumerate(self.is_seen):
+            free, seen = np.flatnonzero(is_free & is_seen), is_seen[these]
+            at, own = np.ix_(free, free), np.searchsorted(free, these[seen])
+            information = self._information[level][at]
+            rows = np.linalg.inv(information + np.diag(1e-6 * np.diagonal(information) + 1e-300))[
+                own
+            ]
+            steps[level, seen] = rows @ self._gradient[level, free]
+            found = assumed = independent_variances(rows[:, own], loadings[seen])
+            for k, spread in enumerate(self._spreads if seen.any() else ()):
+                actual = independent_variances(rows @ spread[level][at] @ rows.T, loadings[seen])
+                # A few heavy people make one item's figure erratic, so none is below the mean.
+                actual = np.maximum(actual, assumed * (actual / assumed).mean())
+                found = np.maximum(found, actual) if k else actual
+            variances[level], variances[level, seen] = np.inf, found
+        return steps, variances
+
+
+def _outer(vectors: np.ndarray) -> np.ndarray:
+    return vectors[:, :, None] * vectors[:, None]

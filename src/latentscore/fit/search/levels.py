@@ -1,0 +1,157 @@
+"""The search for DIF of one item in one level of a factor."""
+
+from collections.abc import Collection
+from itertools import groupby
+
+import numpy as np
+
+from latentscore.data import Design, Term
+from latentscore.data.limits import check_limit
+from latentscore.fit.job import Fit
+from latentscore.fit.search.bulk import Displacements, Finding, in_trait_units, weigh
+from latentscore.fit.search.columns import column_of, with_columns
+from latentscore.fit.search.level_evidence import LevelEvidence
+from latentscore.model import Kind, Model, Row
+from latentscore.model.building import intercept_dif_rows, loading_dif_rows
+
+# How likely an item must be to stand out. Other effects are noisier, and do less for scores.
+_SURE_ENOUGH = {Kind.INTERCEPT: 0.6, Kind.LOADING: 0.9, Kind.LOG_RESIDUAL_VARIANCE: 0.9}
+_MOST_ROUNDS = 4
+_SETTLED = 0.05  # the share of the effects that a last round may have changed
+_TRIMMED_BEYOND = 2.5  # SDs
+_MOST_NUMBERS = 50_000_000
+
+
+class LevelSearch:
+    def __init__(self, fit: Fit, term: Term, items: Collection[int]) -> None:
+        """Only the `items` may have DIF; the others are known to have none."""
+        design, model = fit.job.schema.design, fit.solution.model
+        table, node = model.table, design.recipes[term.columns[0]][0][0]
+        self._term, self._stated = term, set(table.rows)
+        self._recipes = [((node, level),) for level in range(len(term.columns) + 1)]
+        self._labels = [f"{term.name}[{level}]" for level in design.levels[node.text]]
+        left_out = {*table.leaders, *table.item[np.isin(table.column, term.columns)].tolist()}
+        targets = [
+            row
+            for j, item in enumerate(model.items)
+            if j not in left_out
+            for row in intercept_dif_rows(item, j, [0], False)
+            + loading_dif_rows(item, j, [0]) * (fit.job.spec.loading_dif == "same")
+        ]
+
+        def sort(row: Row) -> tuple[int, int]:
+            trait = (
+                row.position if row.kind == Kind.LOADING else model.items[row.item].dimensions[0]
+            )
+            return row.kind, trait
+
+        self._targets = sorted(targets, key=sort)
+        self._sorts: dict[tuple[int, int], np.ndarray] = {
+            key: np.array([k for k, _ in own])
+            for key, own in groupby(enumerate(self._targets), lambda pair: sort(pair[1]))
+        }
+        self._is_trusted = np.array([row.item not in items for row in self._targets])
+        # A level's styles and variances are free to follow, whether or not the model has them.
+        dimensions = set(range(len(model.dimensions)))
+        styles = dimensions.difference(*(item.traits for item in model.items))
+        self._latent = [Row(Kind.MEAN, position=d) for d in styles]
+        self._latent += [Row(Kind.LOG_VARIANCE, position=d) for d in dimensions]
+        advice = "Leave the factor out of dif_candidates, or set loading_dif=None or dif=None."
+        numbers = len(self._recipes) * len(targets) ** 2
+        check_limit("levels × pairs of item parameters to search", numbers, _MOST_NUMBERS, advice)
+        self._flags = np.zeros((len(self._recipes), len(targets)), bool)
+        self.findings: list[Finding] = []
+
+    def revised(self, fit: Fit) -> Fit:
+        """The fit with the effects that stand out; the same object if it has them already."""
+        for _ in range(_MOST_ROUNDS if self._targets else 0):
+            flags = self._standing_out(fit)
+            if not (n_changes := np.count_nonzero(flags != self._flags)):
+                break
+            levels = np.flatnonzero(flags.any(axis=1))
+            job = with_columns(fit.job, [self._recipes[level] for level in levels])
+            model, design = fit.solution.model, job.schema.design
+            old, new = (self._rows(own, design, model) for own in (self._flags, flags))
+            model = model.without(old - new).with_free(new)
+            if job.overlap.unidentified_impact(model):
+                break
+            fit, self._flags = fit.refitted(model, job), flags
+            if n_changes <= _SETTLED * flags.sum():
+                break
+        return fit
+
+    def _rows(self, flags: np.ndarray, design: Design, model: Model) -> set[Row]:
+        column, rows = column_of(design), set()
+        for level, k in np.argwhere(flags).tolist():
+            j, columns = self._targets[k].item, [column[frozenset(self._recipes[level])]]
+            rows.update(intercept_dif_rows(model.items[j], j, columns, False))
+            if self._targets[k].kind == Kind.LOADING:
+                rows.update(loading_dif_rows(model.items[j], j, columns))
+        return rows - self._stated
+
+    def _standing_out(self, fit: Fit) -> np.ndarray:
+        model, design, targets = fit.solution.model, fit.job.schema.design, self._targets
+        evidence = LevelEvidence(fit, list(self._term.columns), targets + self._latent)
+        effects, column = np.zeros(self._flags.shape), column_of(design)
+        for effect, recipe in zip(effects, self._recipes, strict=True):
+            if k := column.get(frozenset(recipe)):
+                effect[:] = [model.value(r._replace(column=k)) / design.scale[k] for r in targets]
+        loadings, units = in_trait_units(model, targets, fit.job.runner.totals.design_mean)
+        kinds = np.array([row.kind for row in targets + self._latent])
+        chances, self.findings = np.zeros(self._flags.shape), []
+        for (kind, d), own in self._sorts.items():
+            # Loadings are held while intercepts are judged, but not the other way round.
+            is_free = np.isin(kinds, [kind, Kind.INTERCEPT, Kind.MEAN])
+            is_free |= (kinds == Kind.LOG_VARIANCE) & (kind != Kind.LOADING)
+            steps, variances = evidence.steps(is_free, own, loadings[own] * units[own])
+            estimates = (effects[:, own] + steps) / units[own]
+            displacements = _from_the_other_levels(
+                estimates, variances / units[own] ** 2, loadings[own]
+            )
+            bulk = weigh(displacements, self._is_trusted[own])
+            chances[:, own] = bulk.stands_out / _SURE_ENOUGH[Kind(kind)]
+            if kind == Kind.INTERCEPT:
+                doubts = bulk.doubt(displacements, chances[:, own] <= 1).tolist()
+                pairs = zip(self._labels, doubts, strict=True)
+                self.findings += [Finding(self._term.name, c, d, bulk.spread, v) for c, v in pairs]
+        return _with_a_baseline(chances, evidence.is_seen[:, : len(targets)], targets)
+
+
+def _from_the_other_levels(
+    estimates: np.ndarray, variances: np.ndarray, loadings: np.ndarray
+) -> Displacements:
+    """Each item's displacement from where most other levels have it.
+
+    The fit's own baseline will not do, since a large level, or large DIF, draws it along.
+    """
+    is_seen, slopes = np.isfinite(variances), np.where(np.abs(loadings) > 0.1, loadings, np.nan)
+    residuals = np.where(is_seen, estimates, np.nan)
+    baseline = np.zeros(len(loadings))
+    for _ in range(3):  # Tukey's median polish
+        shifted = residuals - _medians(((residuals - baseline) / slopes).T)[:, None] * loadings
+        baseline = _medians(shifted)
+    apart = np.nan_to_num(shifted - baseline)
+    typical = _medians(np.where(is_seen, apart**2 / 0.455 - variances, np.nan).reshape(-1, 1))
+    totals = variances + max(typical[0], 0)
+    weights = (apart**2 < _TRIMMED_BEYOND**2 * totals) / totals
+    others = weights.sum(axis=0) - weights
+    has_others, others = others > 1e-9 * weights, np.maximum(others, 1e-300)
+    centres = baseline + ((weights * apart).sum(axis=0) - weights * apart) / others
+    errors = (squares := weights**2 * np.where(is_seen, variances, 0)).sum(axis=0) - squares
+    variances = np.where(has_others, variances + errors / np.maximum(others**2, 1e-300), np.inf)
+    estimates = np.where(has_others & is_seen, estimates - centres, 0.0)
+    return Displacements(estimates, variances, np.broadcast_to(loadings, estimates.shape))
+
+
+def _medians(values: np.ndarray) -> np.ndarray:
+    """Of each column's known values, or 0 if it has none."""
+    return np.nanmedian(np.where(np.isnan(values).all(axis=0), 0.0, values), axis=0)
+
+
+def _with_a_baseline(chances: np.ndarray, is_seen: np.ndarray, targets: list[Row]) -> np.ndarray:
+    """Where the chance is above 1, except that every item keeps one level without DIF."""
+    items = np.array([row.item for row in targets])
+    for j in np.unique(items[(chances > 1).any(axis=0)]):
+        highest = np.where(is_seen[:, items == j], chances[:, items == j], np.inf).max(axis=1)
+        chances[highest.argmin(), items == j] = 0
+    return chances > 1

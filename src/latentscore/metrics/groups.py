@@ -1,0 +1,227 @@
+"""Groups' means on the trait, with standard errors that are fit for a paper."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from latentscore.data import Design
+from latentscore.data.formula.covariates import Covariate
+from latentscore.data.formula.expressions import Node
+from latentscore.data.limits import MAX_LEVELS, check_limit
+from latentscore.engine.backends.datasets import Dataset, InMemory
+from latentscore.engine.backends.runner import Runner
+from latentscore.engine.backends.threads import serial_blas
+from latentscore.engine.blocks import Block
+from latentscore.engine.information import _sum_by_label
+from latentscore.exceptions import InputError
+from latentscore.fit.identification import Overlap
+from latentscore.fit.optimiser import Ascent
+from latentscore.fit.problem import Problem, Settings
+from latentscore.fit.progress import Progress
+from latentscore.fit.search.shrinkage import unshrunk
+from latentscore.inference.covariance import Uncertainty, uncertainty_at
+from latentscore.inference.scale import Optimum, normalise, through_the_rule
+from latentscore.metrics.reliability import _group_labels
+from latentscore.metrics.respondents import Respondents
+from latentscore.model import Kind, Model, Row
+from latentscore.results.calibration import Calibration, calibration_of
+
+
+class _Groups(NamedTuple):
+    labels: pd.Index
+    dataset: Dataset
+    design: Design
+    columns: list[int]  # the indicators of all groups but the first
+    cuts: np.ndarray  # between each indicator's two values
+
+
+def group_means(model: Any, by: Any) -> pd.DataFrame:
+    """Each group's mean on the trait, with its standard error.
+
+    Averages of scores are drawn towards the overall mean, and their usual errors are too small.
+    These are estimates of the means themselves: the model is fitted again with a free mean for
+    each group, the same DIF and no shrinkage. The errors allow for sampling weights and clusters,
+    for the item parameters and, after a DIF search, for doubt about the anchors.
+
+    Parameters
+    ----------
+    model : fitted estimator
+    by : str or array-like
+        The name of a covariate, or each fitted person's group, which need not be in the model.
+
+    Returns
+    -------
+    DataFrame
+        A row for each group, with the columns of `score`, on the scale of the scores.
+
+    Examples
+    --------
+    >>> from latentscore import MNLFA, metrics, simulate
+    >>> sample = simulate.pooled_studies(n=2000, random_state=0)
+    >>> means = metrics.group_means(MNLFA().fit(sample.X, sample.covariates), "study")
+    >>> means.index.tolist(), list(means.columns)
+    ([-1.0, 1.0], ['theta', 'theta_se'])
+    """
+    calibration = calibration_of(model)
+    training = calibration.fitted_people("Fit it to the data to estimate groups' means.")
+    if calibration.model.n_classes > 1:
+        raise InputError(
+            "With latent classes, a group's mean depends on how they are linked. Average "
+            "score.plausible_values by group, from a fit with the groups in membership."
+        )
+    groups = _from_the_design(calibration, by) or _appended(model, by)
+    runner = groups.dataset.runner(
+        calibration.model, training.frequency_weights, calibration.n_jobs
+    )
+    with serial_blas(), Progress("Estimating the groups' means") as progress:
+        settings = Settings(model.tol, model.max_iter, progress)
+        fitted, (covariance, undetermined) = _with_free_means(calibration, groups, runner, settings)
+        sums = runner.total(_design_sums, groups.columns, groups.cuts)
+        rows = sums / sums[:, :1]
+        means, table = fitted.latent_mean(rows), fitted.table
+        variances = _of_the_covariates(runner, groups, fitted, means) / sums[:, :1] ** 2
+    variances += _of_the_anchors(calibration, rows - runner.totals.design_mean, groups.design)
+    columns: dict[str, np.ndarray] = {}
+    for d, name in enumerate(fitted.dimensions):
+        own = np.flatnonzero(table.is_a(Kind.MEAN) & (table.position == d))
+        slopes = rows[:, table.column[own]]
+        variance = ((slopes @ covariance[np.ix_(own, own)]) * slopes).sum(axis=1) + variances[:, d]
+        is_unknown = (slopes[:, undetermined[own]] > 0).any(axis=1)
+        columns |= {
+            name: means[:, d],
+            f"{name}_se": np.sqrt(np.where(is_unknown, np.nan, variance)),
+        }
+    return pd.DataFrame(columns, groups.labels)
+
+
+def _from_the_design(calibration: Calibration, by: Any) -> _Groups | None:
+    design, training = calibration.schema.design, calibration.training
+    if not isinstance(by, str) or by not in design.levels or training is None:
+        return None
+    recipes = [((Node("levels", by), k),) for k in range(1, len(design.levels[by]))]
+    if not set(recipes) <= set(design.recipes):
+        return None
+    columns = list(map(design.recipes.index, recipes))
+    cuts = (0.5 - design.centre[columns]) / design.scale[columns]
+    return _Groups(pd.Index(design.levels[by], name=by), training.dataset, design, columns, cuts)
+
+
+def _appended(model: Any, by: Any) -> _Groups:
+    """The groups as further columns of the design."""
+    people = Respondents.of(model, None, None)
+    sample, design = people.sample, people.calibration.schema.design
+    labels = _group_labels(by, people, None, None)
+    codes, names = pd.factorize(labels.where(people.weights > 0), sort=True)
+    check_limit("groups", len(names), MAX_LEVELS, "by must name groups, not a measurement.")
+    if len(names) < 2 or (codes[people.rows] < 0).any():
+        raise InputError(
+            "by must give every fitted person one of at least two groups. Give those without a "
+            "group one of their own, as with .fillna('unknown')."
+        )
+    raw = codes[:, None] == np.arange(1, len(names))
+    shares = people.weights @ raw / people.weights.sum()
+    sds, name = np.sqrt(shares * (1 - shares)), "(group)"
+    sources = {**design.sources, name: Covariate(name, 0, tuple(range(len(names))), False)}
+    recipes = (*design.recipes, *(((Node("levels", name), k),) for k in range(1, len(names))))
+    centre, scale = np.append(design.centre, shares), np.append(design.scale, sds)
+    wider = replace(design, sources=sources, recipes=recipes, centre=centre, scale=scale)
+    dataset = InMemory(replace(sample, design=np.hstack([sample.design, (raw - shares) / sds])))
+    columns = list(range(len(design.recipes), len(recipes)))
+    index = pd.Index(list(names), name=labels.name or "group")
+    return _Groups(index, dataset, wider, columns, (0.5 - shares) / sds)
+
+
+def _with_free_means(
+    calibration: Calibration, groups: _Groups, runner: Runner, settings: Settings
+) -> tuple[Model, Uncertainty]:
+    optimum = calibration.fitted_people("").optimum
+    model, overlap = unshrunk(optimum.model), Overlap(runner, len(optimum.model.items))
+    present = model.table.column[model.table.is_a(Kind.MEAN) & model.table.is_impact].tolist()
+    new = set(overlap.independent(present + groups.columns)) - set(present)
+    if not new and model.priors == optimum.model.priors:
+        return calibration.model, calibration.uncertainty()
+    model = model.with_free(
+        Row(Kind.MEAN, -1, d, k) for d in range(len(model.dimensions)) for k in new
+    )
+    if overlap.unidentified_impact(model):
+        raise InputError(
+            "These groups share no item that is free of DIF, so their means have no common scale."
+        )
+    solution = Ascent(problem := Problem(model, runner, settings), model, optimum.rule).finish()
+    # The scores' scale is kept, wherever the groups' own columns are 0.
+    rule = "marginal" if calibration.scale_rule == "reference" else calibration.scale_rule
+    scaled = normalise(solution.model, problem.rescaling, rule, groups.design, runner)
+    again = Optimum(solution.model, solution.rule, problem.penalty, solution.at_edge, *scaled[2:])
+    covariance, undetermined = uncertainty_at(again, runner, calibration.is_robust)
+    covariance = through_the_rule(covariance, scaled.model, rule, groups.design, runner)
+    origin, unit = np.zeros((1, len(model.dimensions))), np.ones(len(model.dimensions))
+    for freedom in problem.rescaling.freedoms * (rule != calibration.scale_rule):
+        mean, sd = calibration.population.mean_and_sd(freedom.dimensions[0])
+        if freedom.is_unit:
+            unit[list(freedom.dimensions)] = 1 / sd
+        else:
+            origin[:, freedom.dimensions] = -mean
+    origin *= unit
+    for _ in range(2):
+        covariance = problem.rescaling.moved_changes(covariance, origin, unit).T
+    values = problem.rescaling.moved(scaled.model.values, origin, unit)
+    return scaled.model.with_values(values), Uncertainty(covariance, undetermined)
+
+
+def _membership(block: Block, columns: list[int], cuts: np.ndarray) -> np.ndarray:
+    """Each pattern's group, as a row of zeros with a one."""
+    group = (block.rows.patterns[:, columns] > cuts) @ np.arange(1, len(columns) + 1)
+    return group[:, None] == np.arange(len(columns) + 1)
+
+
+def _design_sums(block: Block, columns: list[int], cuts: np.ndarray) -> np.ndarray:
+    return (_membership(block, columns, cuts).T * block.pattern_weights) @ block.rows.patterns
+
+
+def _of_the_covariates(
+    runner: Runner, groups: _Groups, model: Model, means: np.ndarray
+) -> np.ndarray:
+    """The variance of each group's weighted total that comes from which covariates were drawn."""
+    found = runner.total(
+        _deviations, groups.columns, groups.cuts, model, means, runner.frequency_weights
+    )
+    labels, by_cluster, squares = map(np.concatenate, zip(*found, strict=True))
+    return (_sum_by_label(labels, by_cluster)[1] ** 2).sum(axis=0) + squares.sum(axis=0)
+
+
+def _deviations(
+    block: Block,
+    columns: list[int],
+    cuts: np.ndarray,
+    model: Model,
+    means: np.ndarray,
+    are_counts: bool,
+) -> list[tuple[np.ndarray, ...]]:
+    rows, pattern = block.rows, block.rows.cell_pattern[block.cell_of_row]
+    apart = _membership(block, columns, cuts)[..., None] * (
+        model.latent_mean(rows.patterns)[:, None] - means
+    )
+    if block.clusters is not None:
+        return [
+            (
+                *_sum_by_label(block.clusters, apart[pattern] * rows.weights[:, None, None]),
+                apart[:0],
+            )
+        ]
+    weights = np.bincount(pattern, rows.weights ** (1 if are_counts else 2))
+    return [(np.zeros(0), apart[:0], np.tensordot(weights, apart**2, 1)[None])]
+
+
+def _of_the_anchors(calibration: Calibration, apart: np.ndarray, design: Design) -> np.ndarray:
+    """The variance that doubt about the anchors gives groups this far from the average design."""
+    model, raw = calibration.model, dict(zip(design.names, (apart * design.scale).T, strict=True))
+    variances = np.zeros((len(apart), len(model.dimensions)))
+    if (doubts := calibration.reports.get("anchor_doubt")) is not None:
+        for term, column, d, _, doubt in doubts.itertuples(index=False):
+            others = doubts["column"][(doubts["term"] == term) & (doubts["dimension"] == d)]
+            # A reference level has no column, and is as rare as the others are common.
+            distance = raw[column] if column in raw else sum(raw.get(name, 0) for name in others)
+            variances[:, d] += doubt * distance**2
+    return variances * np.diagonal(model.latent_covariance(np.eye(1, len(design.names)))[0])

@@ -263,3 +263,11 @@ def test_calls_that_are_refused(sample, model):
     assert not hasattr(plain, "random_cov_")
     with pytest.raises(InputError, match="needs a model with random effects"):
         plain.random_effects()
+
+
+def test_a_slope_without_variance_does_not_slow_the_climb(sample):
+    rng = np.random.default_rng(0)
+    theta = rng.normal(0, 0.9, 600).repeat(4) + rng.normal(0, 0.45, 2400)
+    for seed in range(3):
+        X = simulate.from_model(sample.model, None, sample.covariates, theta, random_state=seed).X
+        assert growth().fit(X, sample.covariates).n_iter_ < 35

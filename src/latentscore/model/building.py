@@ -36,7 +36,7 @@ def build(spec: ModelSpec, schema: Schema) -> Model:
     rows |= dict.fromkeys(SHAPE_ROWS * (spec.distribution == "flexible"), Status.FREE)
     if spec.random_formula:
         slopes = slope_columns(spec.random_formula.slopes, schema.design)
-        rows |= dict.fromkeys(random_rows(slopes), Status.FREE)
+        rows |= random_rows(slopes)
     if spec.n_classes:
         rows |= _class_rows(spec, items, columns(spec.membership))
     if spec.equal:

@@ -12,15 +12,20 @@ from latentscore.data import Design
 from latentscore.data.messages import listed
 from latentscore.exceptions import InputError
 from latentscore.model.model import Model
-from latentscore.model.parameters import Kind, Row, Status
+from latentscore.model.parameters import Kind, Row, Status, Statuses
 
 MOST_EFFECTS = 3
 
 
-def random_rows(slopes: Sequence[int]) -> list[Row]:
-    """For an intercept, and slopes on these design columns."""
+def random_rows(slopes: Sequence[int]) -> Statuses:
+    """For an intercept, and slopes on these design columns.
+
+    The intercept has the first effect alone, or a vanishing slope would leave a long flat ridge.
+    """
     columns = [0, *sorted(slopes)]
-    return [Row(Kind.RANDOM, -1, k, c) for k in range(len(columns)) for c in columns[: k + 1]]
+    baselines = {Row(Kind.RANDOM, -1, k): Status.FIXED for k in range(len(columns))}
+    free = [Row(Kind.RANDOM, -1, k, c) for k in range(len(columns)) for c in columns[k:]]
+    return {**baselines, **dict.fromkeys(free, Status.FREE)}
 
 
 def slope_columns(formula: str, design: Design) -> tuple[int, ...]:

@@ -45,11 +45,14 @@ def random_covariance(calibration: Calibration) -> pd.DataFrame:
     return pd.DataFrame(factor @ factor.T, names, names)
 
 
-def covariance_rows(calibration: Calibration, confidence: float) -> pd.DataFrame:
-    """Rows of `parameters`, by their number in the table, in place of the triangular factor's."""
-    model, design = calibration.model, calibration.schema.design
-    numbers, columns = np.flatnonzero(model.table.is_a(Kind.RANDOM)), random_columns(model)
-    high, low = np.tril_indices(len(columns))
+def with_covariance_rows(
+    whole: pd.DataFrame, calibration: Calibration, confidence: float
+) -> pd.DataFrame:
+    """`parameters`, indexed by the rows' numbers, with the covariance in place of its factor."""
+    model, design, table = calibration.model, calibration.schema.design, calibration.model.table
+    is_zero = table.is_baseline(Kind.RANDOM) & (table.position > 0)
+    numbers, columns = np.flatnonzero(table.is_a(Kind.RANDOM) & ~is_zero), random_columns(model)
+    low, high = np.triu_indices(len(columns))
 
     def entries(model: Model) -> np.ndarray:
         factor = raw_factor(model, design)
@@ -73,7 +76,10 @@ def covariance_rows(calibration: Calibration, confidence: float) -> pd.DataFrame
         "p_value": 2 * stdtr(calibration.error_df, -np.abs(z)),
         "marginal": np.nan,
     }
-    return pd.DataFrame(rows, numbers)
+    random = pd.DataFrame(rows, numbers).filter(whole.columns)
+    whole = whole.drop(np.flatnonzero(is_zero))
+    whole.loc[numbers, random.columns] = random
+    return whole
 
 
 def between_share(model: Model, design: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ from latentscore.results.correlations import correlation_slopes, correlations_at
 from latentscore.results.coverage import never_seen
 from latentscore.results.labels import covariate_values, design_at, item_index
 from latentscore.results.naming import label_rows, object_array
-from latentscore.results.random_effects import covariance_rows
+from latentscore.results.random_effects import with_covariance_rows
 
 _BELOW_ONE = np.nextafter(1.0, 0.0)
 
@@ -90,10 +90,10 @@ def parameters(calibration: Calibration, confidence: float) -> pd.DataFrame:
     whole = pd.concat(
         [labels, pd.DataFrame(numbers | _item_facts(calibration, table.item))], axis=1
     )
+    whole = whole.take(np.argsort(table.item < 0, kind="stable"))
     if model.n_random_effects:
-        random = covariance_rows(calibration, confidence).filter(whole.columns)
-        whole.loc[random.index, random.columns] = random
-    return whole.take(np.argsort(table.item < 0, kind="stable")).reset_index(drop=True)
+        whole = with_covariance_rows(whole, calibration, confidence)
+    return whole.reset_index(drop=True)
 
 
 def _correlation_errors(calibration: Calibration) -> Any:

@@ -39,11 +39,11 @@ def known_factor(bank: Bank, model: Model, schema: Schema) -> dict[Row, float]:
     try:
         # A fitted covariance may be singular, up to rounding.
         nudged = covariance + np.diag(1e-10 * np.diagonal(covariance) + 1e-300)
-        factor = np.linalg.cholesky(nudged[::-1, ::-1])[::-1, ::-1]
+        factor = np.linalg.cholesky(nudged)
     except np.linalg.LinAlgError:
         raise InputError(
             "The table's random variances and covariances contradict each other: no effects can "
             "have them. If they were rounded, give more digits."
         ) from None
-    pairs_held = zip(*np.triu_indices(len(columns)), strict=True)
+    pairs_held = zip(*np.tril_indices(len(columns)), strict=True)
     return {Row(Kind.RANDOM, -1, int(k), columns[j]): factor[j, k] for j, k in pairs_held}

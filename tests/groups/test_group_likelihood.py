@@ -14,6 +14,7 @@ from latentscore.engine.kernels.arrays import GRADIENT
 from latentscore.engine.layout import Layout
 
 TYPES = {"b": "binary", "g": "graded", "p": "gpcm", "r": "pcm", "n": "normal", "c": "count"}
+TYPES |= {"3": "3pl", "o": "nominal", "s": "sequential"}
 CASES = {
     "binary growth": ("bbbbbb", {"random": "1 + time | id"}, 41),
     "graded with DIF": (
@@ -23,6 +24,7 @@ CASES = {
     ),
     "rasch in groups": ("rrrr", {"random": "1 | id", "variance": "x"}, 81),
     "every type": ("bgpnc", {"random": "1 | id", "mean": "time + x"}, 81),
+    "guessing and options": ("33osg", {"random": "1 + time | id"}, 41),
     "normal": ("nnn", {"random": "time | id", "scale": "reference"}, 41),
     "equal items": ("gggg", {"random": "(1 | id)", "equal": [["q0", "q1"]]}, 81),
     "three effects": ("ppp", {"random": "1 + time + x | id"}, 23),
@@ -43,7 +45,7 @@ def people(types, n=150, seed=0):
         if letter in "nc":
             X[f"q{j}"] = noisy if letter == "n" else rng.poisson(np.exp(0.4 * theta))
         else:
-            X[f"q{j}"] = np.digitize(noisy, [0.3 * j - 0.5] if letter == "b" else [-1, 1])
+            X[f"q{j}"] = np.digitize(noisy, [0.3 * j - 0.5] if letter in "b3" else [-1, 1])
     X.loc[time < 0.5, "q2"] = np.nan
     return X, pd.DataFrame({"id": [f"p{k}" for k in ids], "time": time, "x": x})
 
@@ -55,7 +57,7 @@ def fitted(name):
     item_type = {f"q{j}": TYPES[letter] for j, letter in enumerate(types)}
     model = MNLFA(**{"mean": "time", "variance": None, "dif": None} | options, item_type=item_type)
     model.set_params(
-        categories={f"q{j}": [0, 1] for j, letter in enumerate(types) if letter == "b"}
+        categories={f"q{j}": [0, 1] for j, letter in enumerate(types) if letter in "b3"}
     )
     model.fit(X, covariates)
     return model, X, covariates, GroupReference(model.parameters(), X, covariates, "id", n_points)

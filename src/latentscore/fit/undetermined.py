@@ -85,11 +85,7 @@ def tiny_groups(solution: Solution, schema: Schema) -> list[tuple[Prior, str]]:
     found = []
     for (kind, d, node), rows in factors.items():
         columns, (far, sd) = [row.column for row in rows], _GROUP_PRIORS[Kind(kind)]
-        unit = (
-            np.exp(max(model.value(Row(Kind.LOG_VARIANCE, -1, d)), 0) / 2)
-            if kind == Kind.MEAN
-            else 1
-        )
+        unit = np.exp(max(_log_variances(solution)[d], 0) / 2) if kind == Kind.MEAN else 1
         covariance = runner.totals.design_covariance[np.ix_(columns, columns)]
         for apart in runner.rare_patterns(tuple(columns)):
             if abs(apart @ [model.value(row) for row in rows]) < far * unit:
@@ -103,6 +99,14 @@ def tiny_groups(solution: Solution, schema: Schema) -> list[tuple[Prior, str]]:
     return found
 
 
+def _log_variances(solution: Solution) -> np.ndarray:
+    """Of each dimension, with any random effects."""
+    model = solution.model
+    if not model.n_random_effects:
+        return model.values[model.table.is_baseline(Kind.LOG_VARIANCE)]
+    return np.log(model.latent_covariance(solution.problem.runner.totals.design_mean[None])[0, 0])
+
+
 class _Evidence:
     """Arrays have an entry for each row of the table."""
 
@@ -114,7 +118,7 @@ class _Evidence:
         self._unit[problem.parameters.free_rows] = problem.sizes.usual
         self._centre[problem.parameters.free_rows] = problem.sizes.centre
         is_loading = table.is_slope
-        if (log_variances := values[table.is_baseline(Kind.LOG_VARIANCE)]).any():
+        if (log_variances := _log_variances(solution)).any():
             sds = np.exp(np.clip(log_variances / 2, -1, 2))
             self._unit[is_loading] /= sds[table.dimension[is_loading]]
         self._size = (values - self._centre) / self._unit

@@ -58,6 +58,16 @@ class Subject:
         return growth_model(n_jobs=self.n_jobs).fit(sample.X, sample.covariates)
 
     @cached_property
+    def options(self):
+        """The answers as an exam, whose right option is the highest."""
+        return self.X, self.X.max()
+
+    @cached_property
+    def facets(self):
+        facts = {"item": list(self.X), "kind": ["ab"[j % 2] for j in range(self.X.shape[1])]}
+        return latentscore.RatingScale(difficulty="kind", item_covariates=facts).fit(self.X)
+
+    @cached_property
     def study(self):
         return self.run_study()
 
@@ -137,6 +147,17 @@ WITH_CLASSES = {
 MODEL_FREE = {
     "fit_transform": lambda s: clone(s.model).fit_transform(**s.data),
     "to_wide": lambda s: latentscore.to_wide(s.long),
+    "from_long": lambda s: latentscore.from_long(s.long),
+    "metrics.alpha": lambda s: metrics.alpha(s.X),
+    "metrics.item_analysis": lambda s: metrics.item_analysis(*s.options),
+    "metrics.distractors": lambda s: metrics.distractors(*s.options),
+    "metrics.mantel_haenszel": lambda s: metrics.mantel_haenszel(s.X, np.arange(s.n) % 2),
+    "difficulty_effects": lambda s: s.facets.difficulty_effects(),
+    "step_parameters": lambda s: s.facets.step_parameters(),
+    "metrics.facet_measures": lambda s: metrics.facet_measures(s.facets),
+    "metrics.separation": lambda s: metrics.separation(s.facets),
+    "metrics.thurstonian_thresholds": lambda s: metrics.thurstonian_thresholds(s.facets),
+    "plot.facet_map": _drawn(plot.facet_map, lambda s: [s.facets]),
     "score.proportion": lambda s: score.proportion(s.X),
     "score.ers_index": lambda s: score.ers_index(s.X),
     "score.residual_correction": lambda s: score.residual_correction(

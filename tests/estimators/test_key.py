@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from latentscore import MNLFA, PartialCredit, TwoPL, load, simulate
+from latentscore import MNLFA, NominalResponse, PartialCredit, TwoPL, load, simulate
 from latentscore.data import ReadOptions, Schema, as_table, read
 from latentscore.exceptions import DataWarning, InputError
 
@@ -127,3 +127,42 @@ def test_nominal_items_keep_the_options_that_were_chosen():
     assert (schema.encode(as_table(schema.decode(sample.codes))).codes == sample.codes).all()
     with pytest.warns(DataWarning, match="counts it as missing"):
         assert schema.encode(as_table([["A", "D"]])).codes.tolist() == [[0, -1]]
+
+
+@pytest.mark.parametrize("table", ["parameters", "item_parameters"])
+@pytest.mark.parametrize("codes", [str, NUMBER.get])
+def test_a_bank_keeps_the_key(table, codes, tmp_path):
+    X = LETTERS.map(codes).mask(np.eye(*LETTERS.shape, dtype=bool))
+    key = {q: codes(x) for q, x in KEY.items()}
+    for model in (
+        TwoPL(key=key | {"item1": [codes("A"), codes("C")]}, omitted="wrong").fit(X),
+        NominalResponse(key=key).fit(X),
+    ):
+        getattr(model, table)().to_csv(tmp_path / "bank.csv")
+        bank = type(model).from_parameters(pd.read_csv(tmp_path / "bank.csv"))
+        assert_frame_equal(bank.score(X), model.score(), atol=1e-6)
+        assert set(simulate.from_model(bank, 500, random_state=0).X["item2"]) == set(
+            map(codes, "ABCD")
+        )
+
+
+def test_published_parameters_take_a_key():
+    plain = TwoPL().fit(SCORED)
+    table = plain.item_parameters()[["discrimination", "difficulty"]]
+    for bank in (
+        TwoPL.from_parameters(table, key=KEY),
+        TwoPL.from_parameters(table, key=list(KEY.values()), categories=list("ABCDE")),
+        TwoPL.from_parameters(table.assign(key=pd.Series(KEY))),
+    ):
+        assert_frame_equal(bank.score(LETTERS), plain.score(), atol=1e-6)
+        assert len(bank.score(simulate.from_model(bank, 50, random_state=0).X)) == 50
+        with pytest.raises(InputError, match="scored already"):
+            bank.score(SCORED)
+    some = TwoPL.from_parameters(table, key=KEY, items=["item1", "item2"])
+    assert_frame_equal(some.score(LETTERS), plain.score(SCORED.iloc[:, :2]), atol=1e-6)
+
+
+def test_fixed_parameters_go_with_a_key():
+    old = TwoPL(key=KEY, items=list(KEY)[:6]).fit(LETTERS[:250])
+    new = TwoPL(key=KEY, fixed=old).fit(LETTERS[250:])
+    assert new.loglik_ == pytest.approx(TwoPL(fixed=old).fit(SCORED[250:]).loglik_)

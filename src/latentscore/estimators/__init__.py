@@ -7,10 +7,10 @@ from latentscore.estimators.multidim import MultidimPCM
 from latentscore.estimators.plain import (
     GradedResponse,
     NominalResponse,
-    PartialCredit,
     ThreePL,
     TwoPL,
 )
+from latentscore.estimators.rasch import PartialCredit, RatingScale
 
 __all__ = [
     "MNLFA",
@@ -19,6 +19,7 @@ __all__ = [
     "MultidimPCM",
     "NominalResponse",
     "PartialCredit",
+    "RatingScale",
     "ThreePL",
     "TwoPL",
     "load",

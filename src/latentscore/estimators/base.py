@@ -184,11 +184,10 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         [0.9, -0.9]
         """
         bank = banks.read_bank(parameters).of_items(options.get("items"))
-        implied = {"reverse": bank.reversed_items() or None} | cls._options_for(bank, options)
+        implied = bank.reading_options() | cls._options_for(bank, options)
         if bank.has_shape() and hasattr(cls, "distribution"):
             implied["distribution"] = "flexible"
         estimator = cls(**(implied | options))
-        estimator._spec().refuse_known_parameters()  # type: ignore[attr-defined]
         estimator.calibration_ = banks.calibration_from(
             estimator._spec(), bank, levels, prior_mean, prior_variance
         )

@@ -10,10 +10,10 @@ from latentscore.estimators.multidim import MultidimPCM
 from latentscore.estimators.plain import (
     GradedResponse,
     NominalResponse,
-    PartialCredit,
     ThreePL,
     TwoPL,
 )
+from latentscore.estimators.rasch import PartialCredit, RatingScale
 from latentscore.io.saving import read_model
 from latentscore.results.calibration import Calibration
 
@@ -24,6 +24,7 @@ _CLASSES = (
     MultidimPCM,
     NominalResponse,
     PartialCredit,
+    RatingScale,
     ThreePL,
     TwoPL,
 )

@@ -29,7 +29,8 @@ class MNLFA(Estimator):
     Parameters
     ----------
     item_type : str or mapping from item to str, default="auto"
-        "binary", "graded", "gpcm", "pcm", "normal" or "count". "auto" picks binary or graded.
+        "binary", "3pl", "4pl", "graded", "gpcm", "pcm", "rating", "sequential", "nominal",
+        "normal" or "count". "auto" picks binary or graded.
     factors : mapping from name to items, optional
         By default one factor, ``theta``.
     styles : list or mapping, optional

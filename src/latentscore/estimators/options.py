@@ -13,13 +13,12 @@ from latentscore.data.checks import (
 from latentscore.data.messages import shown
 from latentscore.exceptions import InputError
 from latentscore.fit.job import Controls
-from latentscore.model.exam_spec import ExamSpec
 from latentscore.model.spec import ModelSpec
 
 options = dataclass(kw_only=True, repr=False, eq=False)
 """Makes a class's annotated attributes the keyword-only options that scikit-learn expects."""
 
-_SPEC_FIELDS = {field.name for field in fields(ExamSpec)}
+_SPEC_FIELDS = {field.name for field in fields(ModelSpec)}
 _SHARED_DOCS = """items : list of column names, optional
         The columns of `X` that are items. By default, all that no formula names.
     categories : list, or mapping from item to list, optional
@@ -97,10 +96,10 @@ class Options:
         """The model that the options state. This checks all that needs no data."""
         return self._spec_with()
 
-    def _spec_with(self, **preset: Any) -> ExamSpec:
+    def _spec_with(self, **preset: Any) -> ModelSpec:
         """The options that are fields of a specification, and those that the estimator sets."""
         own = {name: value for name, value in vars(self).items() if name in _SPEC_FIELDS}
-        return ExamSpec(**own | preset)
+        return ModelSpec(**own | preset)
 
     def _controls(self) -> Controls:
         check_choice("weight_type", self.weight_type, ("sampling", "frequency"))

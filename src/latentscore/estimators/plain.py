@@ -28,28 +28,6 @@ class TwoPL(Estimator):
 
 
 @options
-class PartialCredit(Estimator):
-    """Masters' partial credit model, which is the Rasch model for binary items.
-
-    Loadings are 1, the trait's mean is 0, and its variance is estimated.
-
-    Parameters
-    ----------
-    {shared}
-
-    Examples
-    --------
-    >>> from latentscore import PartialCredit, simulate
-    >>> X = simulate.response_styles(500, 10, "none", random_state=0).X
-    >>> PartialCredit().fit(X).item_parameters().filter(like="threshold").shape
-    (10, 3)
-    """
-
-    def _spec(self) -> ModelSpec:
-        return self._spec_with(item_type="pcm")
-
-
-@options
 class GradedResponse(Estimator):
     """Samejima's graded response model for ordered categories.
 

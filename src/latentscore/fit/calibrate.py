@@ -9,6 +9,7 @@ from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.fit.classes import fit_classes
 from latentscore.fit.diagnosis import diagnose
+from latentscore.fit.facets import facets_of, with_facets
 from latentscore.fit.groups import check_groups
 from latentscore.fit.identification import Overlap, identified
 from latentscore.fit.job import Controls, Fit, Job
@@ -24,13 +25,15 @@ from latentscore.io import banks
 from latentscore.model import Model
 from latentscore.model.building import build
 from latentscore.model.equal_items import with_shared_categories
+from latentscore.model.shared_steps import Facets, with_shared_scales
 from latentscore.model.spec import ModelSpec, is_auto
 from latentscore.results.calibration import Calibration, FitStatistics, Training
 
 
 def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibration:
     learned, dataset = learn(data, replace(spec.reading(), weight_type=controls.weight_type))
-    schema, model = _specified(spec, learned)
+    facets = facets_of(spec, learned)
+    schema, model = _specified(spec, learned, facets)
     if schema is not learned:
         dataset = encode(data, schema)
     check_structure(model)
@@ -38,6 +41,7 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
     runner = dataset.runner(model, frequency, controls.n_jobs)
     with serial_blas(), Progress(controls.label) as progress:
         check_groups(model, schema, runner)
+        model = model if facets is None else with_facets(model, spec, schema, facets, runner)
         overlap = Overlap(runner, len(model.items))
         model, reports = identified(model, schema, runner, overlap)
         settings = Settings(controls.tol, controls.max_iter, progress, is_auto(spec.prior))
@@ -55,21 +59,24 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
         else:
             fit = search(job, model)
         reports |= rows_left_out(data, job) | banks.bank_population(spec.fixed, model)
+        reports |= facets.reports if facets else {}
         fit = with_needed_priors(fit._replace(reports=reports | fit.reports))
         calibration = _calibration(fit)
         diagnose(calibration, fit.solution)
     return calibration
 
 
-def _specified(spec: ModelSpec, schema: Schema) -> tuple[Schema, Model]:
-    """The model, and the data's coding on the terms of its equal items and known parameters."""
+def _specified(spec: ModelSpec, schema: Schema, facets: Facets | None) -> tuple[Schema, Model]:
+    """The model, and the data's coding on the terms of its shared and known parameters."""
     if spec.equal:
         schema = with_shared_categories(spec, schema)
-    if spec.fixed is None:
-        return schema, build(spec, schema)
-    bank = banks.as_bank(spec, schema)
-    schema = banks.with_bank_categories(schema, bank, is_complete=False)
-    return banks.with_fixed(build(spec, schema), schema, bank)
+    bank = None if spec.fixed is None else banks.as_bank(spec, schema)
+    if bank is not None:
+        schema = banks.with_bank_categories(schema, bank, is_complete=False)
+    if facets is not None:
+        schema = with_shared_scales(schema, facets, spec.categories)
+    model = build(spec, schema)
+    return (schema, model) if bank is None else banks.with_fixed(model, schema, bank)
 
 
 def _calibration(fit: Fit) -> Calibration:

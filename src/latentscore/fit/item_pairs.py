@@ -59,7 +59,12 @@ class ItemPairs(NamedTuple):
             toward = correlations @ signs
             rest_variance = signs @ toward - 2 * signs * toward + 1
             z = (toward - signs) * np.sqrt(self.n / np.maximum(rest_variance, 1e-12))
-            found += members[(signs < 0) & (z < _CLEARLY_OPPOSED) & ~is_known].tolist()
+            # In sparse data a few items may agree with each other, and hardly meet the majority.
+            against = correlations @ (signs > 0)
+            across = against * np.sqrt(self.n / max(against[signs > 0].sum(), 1e-12))
+            is_opposed = (signs < 0) & (z < _CLEARLY_OPPOSED) & (across < _CLEARLY_OPPOSED / 2)
+            is_opposed &= np.diagonal(self.counts)[members] >= _FEWEST_FOR_A_COPY
+            found += members[is_opposed & ~is_known].tolist()
         return sorted(found)
 
     def copies(self, model: Model) -> list[tuple[int, int]]:

@@ -1,10 +1,12 @@
 """Measures of how good a model, its scores or a method are."""
 
 from latentscore.metrics.classes import assignment_accuracy, class_quality
+from latentscore.metrics.classical import alpha, distractors, item_analysis, mantel_haenszel
 from latentscore.metrics.comparison import compare
 from latentscore.metrics.dependence import q3
 from latentscore.metrics.dif import dif_tests
 from latentscore.metrics.dif_effects import dif_score_shift, dif_summary, wabc
+from latentscore.metrics.facets import facet_measures, separation, thurstonian_thresholds
 from latentscore.metrics.groups import group_means
 from latentscore.metrics.information import information
 from latentscore.metrics.intraclass import intraclass_correlation
@@ -20,18 +22,23 @@ from latentscore.metrics.study import eta_squared, summarize_study
 from latentscore.metrics.sum_scores import s_x2
 
 __all__ = [
+    "alpha",
     "assignment_accuracy",
     "class_quality",
     "compare",
     "dif_score_shift",
     "dif_summary",
     "dif_tests",
+    "distractors",
     "eta_squared",
+    "facet_measures",
     "group_means",
     "information",
     "intraclass_correlation",
+    "item_analysis",
     "item_fit",
     "log_likelihood_scorer",
+    "mantel_haenszel",
     "matched_parameters",
     "overall_fit",
     "parameter_recovery",
@@ -41,6 +48,8 @@ __all__ = [
     "recovery",
     "reliability",
     "s_x2",
+    "separation",
     "summarize_study",
+    "thurstonian_thresholds",
     "wabc",
 ]

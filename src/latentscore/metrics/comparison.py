@@ -207,13 +207,25 @@ def _is_nested(small: Calibration, large: Calibration) -> bool:
         own_status, own_value = inner.get(key, (Status.FIXED, 0.0))
         if status == Status.FIXED and not (own_status == status and np.isclose(own_value, value)):
             return False
-        if isinstance(status, tuple) and own_status != status:
+        if isinstance(status, tuple) and not _is_zero([(key, -1.0), *status], inner):
             return False
     # A shift of all thresholds is a special case of DIF for each of them.
     return all(
         key in outer or (key[:2] == (Kind.INTERCEPT, SHIFT) and (key[0], 0, *key[2:]) in outer)
         for key in inner
     )
+
+
+def _is_zero(terms: list[tuple[Any, float]], parameters: dict[Any, tuple[Any, float]]) -> bool:
+    """Whether a weighted sum is 0 whatever the free parameters, however the ties are written."""
+    weights: dict[Any, float] = {}
+    for key, weight in terms:
+        status = parameters.get(key, (Status.FIXED, 0.0))[0]
+        for source, part in status if isinstance(status, tuple) else [(key, 1.0)]:
+            own, value = parameters.get(source, (Status.FIXED, 0.0))
+            source, part = (None, part * value) if own == Status.FIXED else (source, part)
+            weights[source] = weights.get(source, 0.0) + weight * part
+    return all(abs(weight) < 1e-6 for weight in weights.values())
 
 
 def _parameters(fit: Calibration) -> dict[tuple[Any, ...], tuple[Any, float]]:

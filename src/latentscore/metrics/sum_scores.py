@@ -69,6 +69,9 @@ def s_x2(
     table = core.table
     counted = (table.status == int(Status.FREE)) & (table.column == 0) & (table.latent_class == 0)
     n_parameters = np.bincount(table.item + 1, counted)[1:].astype(int)
+    ties = [(row, *dict(tie)) for row, tie in table.ties.items() if not row.latent_class]
+    if sharing := list({row.item for rows in ties for row in rows}):
+        n_parameters[sharing] = n_parameters[sharing].mean()  # any of them could hold the free ones
     sums = sum(np.take(item.points, own) for item, own in zip(core.items, codes.T, strict=True))
     chi2, df = np.zeros(len(joint)), np.zeros(len(joint), int)
     for width in {table.shape[1] for table in joint.values()}:

@@ -18,7 +18,15 @@ from latentscore.model.styles import stated_styles
 # midpoint, location and mean link latent classes.
 ScaleRule = Literal["marginal", "reference", "residual", "midpoint", "location", "mean"]
 PRIOR_TARGETS = ("loading", "log_loading", "intercept")
-_READING = ("items", "categories", "missing_values", "reverse", "missing_covariates")
+_READING = (
+    "items",
+    "categories",
+    "missing_values",
+    "reverse",
+    "key",
+    "omitted",
+    "missing_covariates",
+)
 
 
 def is_auto(option: Any) -> bool:
@@ -33,6 +41,8 @@ class ModelSpec:
     categories: Any = None
     missing_values: Any = None
     reverse: Any = None
+    key: Any = None
+    omitted: str = "missing"
     missing_covariates: str = "error"
 
     item_type: Any = "auto"
@@ -41,6 +51,9 @@ class ModelSpec:
     styles: Any = None
     free_style_loadings: bool = False
     equal: Any = None
+    difficulty: str | None = None
+    steps: str | None = None
+    item_covariates: Any = None  # a frame, with the items' names as its index
 
     mean: str | None = None
     variance: str | None = None
@@ -69,6 +82,9 @@ class ModelSpec:
             # Iterating a mapping such as {"q1": False} would name its keys, whatever their values.
             if isinstance(value := getattr(self, option), Mapping):
                 raise InputError(f"{option} must be a list of item names, not {shown(value)}.")
+        for option, example in (("difficulty", "criterion + rater"), ("steps", "criterion")):
+            if not isinstance(value := getattr(self, option), str | None):
+                raise InputError(f"{option} must be text such as {example!r}, not {shown(value)}.")
         self._check_dimensions()
         check_flag("threshold_dif", self.threshold_dif)
         if self.loading_dif is not None and not isinstance(self.loading_dif, Mapping):
@@ -117,6 +133,10 @@ class ModelSpec:
             )
 
     @property
+    def uses_item_covariates(self) -> bool:
+        return self.difficulty is not None or self.steps is not None
+
+    @property
     def n_dimensions(self) -> int:
         return len(self.traits or [None]) + len(stated_styles(self.styles))
 
@@ -150,6 +170,7 @@ class ModelSpec:
             formulas=formulas + _formulas("random", slopes),
             group=group,
             shared_scale=bool(stated_styles(self.styles)),
+            keep_constant=self.uses_item_covariates,
         )
 
 

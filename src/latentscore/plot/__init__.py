@@ -3,6 +3,7 @@
 from latentscore.plot.curves import category_curves, information, item_curves, standard_error
 from latentscore.plot.dif import dif_effects
 from latentscore.plot.distribution import impact
+from latentscore.plot.facets import facet_map
 from latentscore.plot.groups import expected_total, item_panels
 from latentscore.plot.scores import score_comparison
 from latentscore.plot.shape import trait_shape
@@ -15,6 +16,7 @@ __all__ = [
     "class_profiles",
     "dif_effects",
     "expected_total",
+    "facet_map",
     "impact",
     "information",
     "item_curves",

@@ -129,6 +129,12 @@ def _item_facts(calibration: Calibration, owners: np.ndarray) -> dict[str, np.nd
         "scale": [coding.scale for coding in codings],
         "unused": [_unused(coding) for coding in codings],
     }
+    if any(coding.right for coding in codings):
+        facts["key"] = [c.right if c.also_right else c.key for c in codings]
+    if any(coding.is_scored for coding in codings):
+        facts["options"] = [c.options if c.is_scored else None for c in codings]
+    if any(coding.omitted_is_wrong for coding in codings):
+        facts["omitted"] = ["wrong"] * len(codings)
     mirrors = [c.mirror if c.reversed and c.kind == "normal" else None for c in codings]
     if any(mirror is not None for mirror in mirrors):
         facts["mirror"] = mirrors

@@ -25,7 +25,7 @@ def with_key(
     check_choice("omitted", omitted, OMITTED)
     if key is None and omitted == "missing" and not any(x.kind == "nominal" for x in drafts):
         return tuple(drafts)
-    right = _by_item(key, [draft.name for draft in drafts], columns)
+    right = key_by_item(key, [draft.name for draft in drafts], columns)
     items = []
     for draft in drafts:
         if draft.name in right:
@@ -44,7 +44,8 @@ def with_key(
     return tuple(items)
 
 
-def _by_item(key: Any, names: list[Any], columns: Iterable[Any]) -> dict[Any, Any]:
+def key_by_item(key: Any, names: list[Any], columns: Iterable[Any]) -> dict[Any, Any]:
+    """A key in any form that users give, as a mapping."""
     if isinstance(key, pd.Series):
         if not key.index.is_unique:
             twice = key.index[key.index.duplicated()][0]
@@ -69,7 +70,7 @@ def _right_options(draft: ItemCoding, stated: Any) -> list[Label]:
         raise InputError(f"The key of {name} is blank. Give its right option, or take it out.")
     if both := [label for own, label in labels.items() if own in draft.missing]:
         raise InputError(f"{listed(both)} is the key of {name}, and is also in missing_values.")
-    return list(labels.values())
+    return [label if isinstance(own, str | None) else own for own, label in labels.items()]
 
 
 def with_options(draft: ItemCoding, options: Scale, chosen: Collection[Any]) -> ItemCoding:

@@ -35,8 +35,7 @@ class _Baselines:
     def __init__(self, model: Model, rule: Rule, keeps: bool) -> None:
         table = model.table
         statuses = {row: Status.FIXED if row.column else Status.FREE for row in table.rows}
-        ties = {row: tie for row, tie in table.ties.items() if not row.column}
-        self.model = model.with_table(table.changed(statuses | ties))
+        self.model = model.with_table(table.changed(statuses))
         self.layout, self.rule = Layout(self.model), rule
         self._kept: dict[Block, np.ndarray] | None = {} if keeps else None
 
@@ -62,8 +61,14 @@ class BaselineScores:
             numbers = fit.job.runner.totals.n_rows * int(np.sum(model.table.column == 0))
             _baselines[model] = _Baselines(model, fit.solution.rule, numbers <= _MOST_KEPT)
         self._all = _baselines[model]
+        followers: dict[Row, list[tuple[Row, float]]] = {}
+        for row, tie in model.table.ties.items():
+            for source, weight in tie:
+                followers.setdefault(source, []).append((row, weight))
         terms = [
-            (k, *term) for k, target in enumerate(targets) for term in _moved_by(target, model)
+            (k, *term)
+            for k, target in enumerate(targets)
+            for term in _moved_by(target, model) + followers.get(target, [])
         ]
         at, rows, weights = zip(*terms, strict=True)
         parameters = self._all.layout.parameters
@@ -93,7 +98,10 @@ class BaselineScores:
 def _moved_by(target: Row, model: Model) -> list[tuple[Row, float]]:
     if target.kind == Kind.INTERCEPT and target.position == SHIFT:
         shift = model.items[target.item].form.shift.tolist()
-        return [(target._replace(position=k), weight) for k, weight in enumerate(shift)]
+        # Equal items share a shift. Those that share only their steps do not.
+        equal = [j for j, leader in model.table.leaders.items() if leader == target.item]
+        rows = (target._replace(item=j) for j in (target.item, *equal))
+        return [(row._replace(position=k), w) for row in rows for k, w in enumerate(shift)]
     return [] if target in (SKEW, KURTOSIS) else [(target, 1.0)]
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from latentscore.data import Schema
 from latentscore.data.checks import is_number
+from latentscore.data.items.keys import key_by_item
 from latentscore.data.messages import listed, shown
 from latentscore.data.options import as_list, as_scale
 from latentscore.exceptions import DataWarning, InputError, warn
@@ -52,6 +53,9 @@ def calibration_from(
         scales[item] = (
             _scale(item, intercepts, bank, spec, kind) if kind in ("ordinal", "nominal") else kind
         )
+    key = key_by_item(reading.key, list(scales), () if spec.items is None else as_list(reading.key))
+    key = {item: right for item, right in key.items() if item in scales}
+    scales |= {item: _options(item, bank, spec) for item in key if scales[item] == [0, 1]}
     terms = list(dict.fromkeys(e.term for e in bank.entries if e.label != "random_covariance"))
     mirrored = [item for item, facts in bank.facts.items() if facts.mirror is not None]
     schema = Schema.declare(
@@ -62,6 +66,8 @@ def calibration_from(
         missing_values=spec.missing_values,
         missing_covariates=spec.missing_covariates,
         item_kinds=kinds,
+        key=key,
+        omitted=reading.omitted,
     )
     schema = with_bank_categories(replace(schema, group=reading.group), bank, is_complete=True)
     model = build(spec, schema)
@@ -110,6 +116,13 @@ def _population(model: Model, schema: Schema, bank: Bank, priors: dict[Kind, flo
     )
     constant = np.eye(1, len(schema.design.names))
     return Population.from_sums(moment_sums(model, constant, np.ones(1)))
+
+
+def _options(item: Any, bank: Bank, spec: ModelSpec) -> list[Any]:
+    """What a keyed item offers, if it is known; its `scale` in a table is that of its score."""
+    stated = spec.categories
+    stated = stated.get(item) if isinstance(stated, Mapping) else stated
+    return list(bank.facts[item].options if stated is None else stated)
 
 
 def _scale(item: Any, intercepts: list[Entry], bank: Bank, spec: ModelSpec, kind: str) -> list[Any]:

@@ -23,6 +23,9 @@ class Facts(NamedTuple):
     scale: tuple[Label, ...] | None
     used: list[int] | None  # places on the scale
     weights: dict[str, list[Any]]  # by style, over the whole scale
+    key: Any = None
+    options: tuple[Label, ...] = ()
+    omitted: str | None = None
 
 
 def read_facts(record: dict[Any, Any]) -> Facts:
@@ -41,6 +44,8 @@ def read_facts(record: dict[Any, Any]) -> Facts:
         unused = set(map(key_of, values("unused")))
         used = [place for place, label in enumerate(scale) if key_of(label) not in unused]
     styles = [name for name in map(str, record) if name.startswith("weights_")]
+    key, options = record.get("key"), values("options")
+    is_list = isinstance(key, str) and key.startswith(("(", "[")) and "," in key
     return Facts(
         str(record["item_type"]).strip().lower() if "item_type" in record else None,
         None if mirrored is None else bool(mirrored),
@@ -48,6 +53,9 @@ def read_facts(record: dict[Any, Any]) -> Facts:
         scale,
         used,
         {name.removeprefix("weights_"): values(name) for name in styles},
+        values("key") if is_list else key,
+        rating_scale(options, of_item("options")) if options else (),
+        record.get("omitted"),
     )
 
 

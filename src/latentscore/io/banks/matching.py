@@ -175,7 +175,7 @@ def with_bank_categories(schema: Schema, bank: Bank, is_complete: bool) -> Schem
     intercepts, codings = bank.intercepts(), []
     for coding in schema.items:
         own, facts = intercepts.get(coding.name), bank.facts.get(coding.name)
-        if own and facts and coding.kind == "ordinal":
+        if own and facts and coding.kind == "ordinal" and not coding.is_scored:
             coding = _recoded(coding, own, facts, is_complete)
         elif own and facts and coding.kind == "nominal":
             coding = with_known_options(coding, own, facts)
@@ -213,7 +213,7 @@ def _recoded(coding: ItemCoding, own: list[Entry], facts: Facts, is_complete: bo
             f"{len(own) + 1} categories, but its scale is {listed(scale)}. State it in "
             "categories, or take out rows that are there twice."
         )
-    return ItemCoding.ordinal(coding.name, scale, chosen, coding.reversed, coding.missing)
+    return coding.on_scale(scale, chosen)
 
 
 def check_item_types(bank: Bank, spec: ModelSpec) -> None:

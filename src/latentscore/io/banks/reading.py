@@ -23,7 +23,8 @@ _KINDS |= dict.fromkeys(OWN_PARAMETERS, Kind.OWN)
 _KINDS |= dict.fromkeys(Z_KINDS, Kind.CORRELATION) | dict.fromkeys(RANDOM_KINDS, Kind.RANDOM)
 _SLOPE = re.compile(r"(?:discrimination|loading)(?:_(?!se$)(?!.*_se$)(.+))?")
 _SHARED_COLUMNS = (
-    r"item|class|item_type|reversed|mirror|scale|unused|categories|weights_.+|Unnamed: 0|"
+    r"item|class|item_type|reversed|mirror|scale|unused|categories|key|options|omitted"
+    r"|weights_.+|Unnamed: 0|"
 )
 _LONG_COLUMNS = re.compile(
     rf"{_SHARED_COLUMNS}|kind|term|dimension|category|estimate|marginal"
@@ -75,8 +76,14 @@ class Bank:
         entries = [e for e in self.entries if e.item is None or e.item in facts]
         return Bank(entries, facts, self.columns)
 
-    def reversed_items(self) -> list[Any]:
-        return [item for item, own in self.facts.items() if own.reversed]
+    def reading_options(self) -> dict[str, Any]:
+        """The estimators' options that say what the answers mean."""
+        facts = self.facts.items()
+        return {
+            "reverse": [item for item, own in facts if own.reversed] or None,
+            "key": {item: own.key for item, own in facts if own.key is not None} or None,
+            "omitted": next((own.omitted for _, own in facts if own.omitted), "missing"),
+        }
 
     def style_weights(self) -> dict[str, dict[Any, list[Any]]]:
         styles: dict[str, dict[Any, list[Any]]] = {}

@@ -18,6 +18,7 @@ FAMILIES: dict[str, Family] = {
         Adjacent("binary", max_categories=2),
         Adjacent("gpcm"),
         Adjacent("pcm", free_loadings=False),
+        Adjacent("rating", free_loadings=False),  # its shared steps are ties in the table
         Graded("graded"),
         Sequential("sequential"),
         Guessing("3pl", max_categories=2),

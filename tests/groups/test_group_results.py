@@ -271,3 +271,15 @@ def test_a_slope_without_variance_does_not_slow_the_climb(sample):
     for seed in range(3):
         X = simulate.from_model(sample.model, None, sample.covariates, theta, random_state=seed).X
         assert growth().fit(X, sample.covariates).n_iter_ < 35
+
+
+def test_dif_is_found_in_a_few_large_groups():
+    rng, school = np.random.default_rng(0), np.arange(8).repeat(300)
+    pupils = pd.DataFrame({"school": school, "private": school % 2, "age": rng.normal(size=2400)})
+    pupils["language"] = rng.choice(list("abc"), 2400)
+    theta = rng.normal(0, 0.4, 8)[school] + rng.normal(0, 0.9, 2400)
+    logits = 1.6 * (theta[:, None] - np.linspace(-1, 1, 9))
+    logits[:, [1, 3, 6]] += np.c_[-pupils["private"], pupils["age"] / 2, pupils["language"] == "b"]
+    X = 1 * (rng.logistic(size=logits.shape) < logits)
+    found = MNLFA(random="1 | school").fit(X, pupils).dif_[["item", "term"]]
+    assert set(map(tuple, found.to_numpy())) == {(1, "private"), (3, "age"), (6, "language[b]")}

@@ -5,6 +5,7 @@ one pass gives people's baseline scores, and every candidate follows from those 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,9 +14,11 @@ from scipy import sparse
 
 from latentscore.engine.blocks import Block
 from latentscore.engine.estep import on_nodes
+from latentscore.engine.group_links import Links
+from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.information import Information, _sum_by_label, row_scores
 from latentscore.engine.layout import Layout
-from latentscore.engine.rules import Rule
+from latentscore.engine.rules import Nested, Rule
 from latentscore.fit.job import Fit
 from latentscore.fit.search.columns import NewColumns
 from latentscore.inference.covariance import Curvature, invert
@@ -25,6 +28,7 @@ from latentscore.model import SHIFT, Kind, Model, Row, Status
 SKEW, KURTOSIS = Row(Kind.SHAPE, position=-1), Row(Kind.SHAPE, position=-2)
 """Stand for the two ways in which a normal trait first departs from its shape."""
 _PEOPLE_FOR_AN_ITEM_PARAMETER, _MOST_ITEM_PARAMETERS = 10, 600
+_GROUPS_FOR_A_PARAMETER = 5
 _MOST_KEPT = 6_000_000  # scores, for one fit
 _FEWEST_FOR_A_CHUNK = 256  # rows, for BLAS to run at full speed
 
@@ -84,6 +88,11 @@ class BaselineScores:
             )
         return scores
 
+    def links(self, block: Block) -> Links:
+        model, layout, rule = self._all.model, self._all.layout, self._all.rule
+        assert isinstance(rule, Nested)
+        return Links.of(GroupPosteriors(block, model, layout, rule))
+
     def _hermite(self, block: Block) -> np.ndarray:
         model, rows = self._all.model, block.rows
         theta, densities, _ = on_nodes(block, model, self._all.layout, self._all.rule)
@@ -93,6 +102,12 @@ class BaselineScores:
         polynomials = z * (square - 3), square * (square - 6) + 3
         means = [np.einsum("nq,nq->n", densities[:, 0], each) for each in polynomials]
         return np.array(means)[:, block.cell_of_row]
+
+
+def has_few_groups(fit: Fit, n_parameters: int) -> bool:
+    """Whether the outer product of the groups' scores is too rough to be the information."""
+    has_groups = bool(fit.solution.model.n_random_effects)
+    return has_groups and fit.job.runner.n_independent < _GROUPS_FOR_A_PARAMETER * n_parameters
 
 
 def _moved_by(target: Row, model: Model) -> list[tuple[Row, float]]:
@@ -118,6 +133,8 @@ def evidence(
     scores = BaselineScores(fit, list(numbers))
     places = np.array(targets), np.array([row.column for row in rows])
     sums = runner.total(_products, scores, *places, new, robust, every)
+    if has_few_groups(fit, len(rows)):
+        sums = replace(sums, matrix=runner.total(_linked_products, scores, *places, new))
     factor, spread = runner.weight_factor, None
     if robust:
         by_cluster = sums.cluster_scores
@@ -136,8 +153,7 @@ def _products(
 ) -> Information:
     block = block if every == 1 else block.unmerged(slice(None, None, every))
     rows, scores, size = block.rows, baseline.of(block), len(targets)
-    design = rows.patterns if new is None else np.hstack([rows.patterns, new.of(rows.patterns)])
-    design, pattern = np.ascontiguousarray(design.T), rows.cell_pattern[block.cell_of_row]
+    design, pattern = _columns(block, new), rows.cell_pattern[block.cell_of_row]
     is_clustered, groups = robust and block.clusters is not None, block.groups
     none = np.zeros(0, np.int64), np.zeros((0, size))
     parts = chunks(len(pattern), min(4 * size, 2**20 // _FEWEST_FOR_A_CHUNK))
@@ -162,6 +178,28 @@ def _products(
         total = sums if total is None else total + sums
     assert total is not None
     return total
+
+
+def _linked_products(
+    block: Block,
+    baseline: BaselineScores,
+    targets: np.ndarray,
+    columns: np.ndarray,
+    new: NewColumns | None,
+) -> np.ndarray:
+    links, (used, columns) = baseline.links(block), np.unique(columns, return_inverse=True)
+    design = _columns(block, new)[used][:, block.rows.cell_pattern]
+    own, multiples = (part[targets] for part in links.split(baseline.of(block)))
+    own *= design[columns] * np.sqrt(block.rows.weights)
+    through_the_mean = links.information(design)[np.ix_(columns, columns)]
+    return own @ own.T + np.outer(multiples, multiples) * through_the_mean
+
+
+def _columns(block: Block, new: NewColumns | None) -> np.ndarray:
+    """Shape (columns, patterns)."""
+    patterns = block.rows.patterns
+    design = patterns if new is None else np.hstack([patterns, new.of(patterns)])
+    return np.ascontiguousarray(design.T)
 
 
 class Profile(NamedTuple):

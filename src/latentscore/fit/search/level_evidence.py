@@ -5,7 +5,7 @@ number of levels and not with its square.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from latentscore.engine.blocks import Block, scramble
 from latentscore.engine.information import _sum_by_label
 from latentscore.fit.job import Fit
 from latentscore.fit.search.bulk import independent_variances
-from latentscore.fit.search.evidence import BaselineScores
+from latentscore.fit.search.evidence import BaselineScores, has_few_groups
 from latentscore.model import Row
 
 _BORROWED_PEOPLE = 40  # from all levels, to steady a small one's information
@@ -39,17 +39,21 @@ class _Sums:
 
 
 def _sums(
-    block: Block, baseline: BaselineScores, columns: list[int], cuts: np.ndarray, robust: bool
+    block: Block,
+    baseline: BaselineScores,
+    columns: list[int],
+    cuts: np.ndarray,
+    robust: bool,
+    by_row: bool = False,
 ) -> _Sums:
     rows, scores, n_levels = block.rows, baseline.of(block).T, len(columns) + 1
-    level = (rows.patterns[:, columns] > cuts) @ np.arange(1, n_levels)
-    level = level[rows.cell_pattern][block.cell_of_row]
+    level = _levels(block, columns, cuts)
     weights, clusters, groups = rows.weights, block.clusters, block.groups
 
     def keys_of(labels: np.ndarray) -> np.ndarray:
         return (scramble(labels) >> np.uint64(10)).astype(np.int64) * n_levels + level
 
-    if groups is not None:  # only whole groups are independent
+    if groups is not None and not by_row:  # only whole groups are independent
         first = np.unique(keys := keys_of(groups), return_index=True)[1]
         scores, level, weights = _sum_by_label(keys, scores)[1], level[first], weights[first]
         clusters = None if clusters is None else clusters[first]
@@ -66,6 +70,25 @@ def _sums(
     return _Sums(*[*map(np.array, zip(*by_level, strict=True)), *by_cluster])
 
 
+def _levels(block: Block, columns: list[int], cuts: np.ndarray) -> np.ndarray:
+    level = (block.rows.patterns[:, columns] > cuts) @ np.arange(1, len(columns) + 1)
+    return level[block.rows.cell_pattern][block.cell_of_row]
+
+
+def _linked_sums(
+    block: Block, baseline: BaselineScores, columns: list[int], cuts: np.ndarray
+) -> _Sums:
+    """The sums over rows instead of groups, with the information of `Links`."""
+    sums = _sums(block, baseline, columns, cuts, False, by_row=True)
+    links = baseline.links(block)
+    own, multiples = links.split(baseline.of(block))
+    own *= np.sqrt(block.rows.weights)
+    members = _levels(block, columns, cuts) == np.arange(len(columns) + 1)[:, None]
+    through_the_mean = np.diagonal(links.information(members * 1.0))[:, None, None]
+    within = np.array([own[:, rows] @ own[:, rows].T for rows in members])
+    return replace(sums, information=within + through_the_mean * np.outer(multiples, multiples))
+
+
 class LevelEvidence:
     """Around one fit. The last target must be one that everyone's answers bear on."""
 
@@ -74,6 +97,9 @@ class LevelEvidence:
         cuts = (0.5 - design.centre[columns]) / design.scale[columns]
         baseline = BaselineScores(fit, targets)
         sums = runner.total(_sums, baseline, columns, cuts, fit.job.robust)
+        if has_few_groups(fit, len(targets) * (len(columns) + 1)):
+            linked = runner.total(_linked_sums, baseline, columns, cuts)
+            sums = replace(linked, squares=sums.squares, keys=sums.keys, by_cluster=sums.by_cluster)
         count, weight = (
             sums.weight if runner.frequency_weights else sums.count,
             sums.weight + 1e-300,

@@ -60,7 +60,8 @@ class CandidateSpace:
         place = {row: k for k, row in enumerate(local.rows)}
         at = np.array([place.get(model.table.rows[k], -1) for k in problem.parameters.free_rows])
         is_complete = np.count_nonzero(at < 0) == len(problem.held) and not local.at_edge.any()
-        if self._runner.n < PEOPLE_FOR_A_PARAMETER * len(at) or not is_complete:
+        n = self._runner.n_independent if model.n_random_effects else self._runner.n
+        if n < PEOPLE_FOR_A_PARAMETER * len(at) or not is_complete:
             return None
         return local.whole[np.ix_(at, at)]  # the optimiser overwrites the held parameters' part
 

@@ -74,6 +74,13 @@ CASES = {
         },
     ),
     "three factors": lambda: moderated(["3pl", "nominal", "sequential", "graded"] * 3, 3),
+    "equal items": lambda: moderated(
+        ["3pl", "3pl", "nominal", "nominal", *["sequential"] * 4],
+        2,
+        equal=[["q0", "q1"], ["q2", "q3"]],
+        key={"q2": 2, "q3": 2},
+        dif={"q2": "group"},
+    ),
 }
 
 

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from scipy.integrate import cumulative_trapezoid
 from scipy.special import expit, logit
 
-from latentscore import MNLFA, NominalResponse, ThreePL, simulate
+from latentscore import MNLFA, NominalResponse, ThreePL, metrics, simulate
 
 ICAR_KEY = [4, 4, 4, 6, 6, 3, 4, 4, 5, 2, 2, 4, 3, 2, 6, 7]
 PRIORS = {"guessing": (logit(0.2), 0.5), "upper": (logit(0.95), 0.75)}
@@ -128,6 +128,18 @@ def test_the_search_finds_the_item_with_dif(name, by):
     model = MNLFA(item_type=name, key=key_for([name] * 10))
     model.fit(X, covariates.assign(site=sites)[[by]])
     assert set(model.dif_["item"]) == {"q0"}
+
+
+@pytest.mark.parametrize("name", NEW_TYPES)
+def test_tests_of_dif_agree_and_allow_for_priors(name):
+    estimator, X, covariates = moderated([name] * 10, n=3000, dif={"q0": "group"})
+    model = estimator.fit(X, covariates[["group"]])
+    auto, score = (metrics.dif_tests(model, items=list(X)[:5], test=t) for t in ("auto", "score"))
+    assert (auto["p_value"] < 0.002).tolist() == [True, False, False, False, False]
+    # Near the hypothesis, the likelihood is quadratic.
+    is_near = auto["statistic"] < 2
+    assert is_near.any()
+    assert_allclose(score["statistic"][is_near], auto["statistic"][is_near], atol=0.3)
 
 
 def icar(shared, name):

@@ -10,11 +10,19 @@ from scipy.special import ndtri, roots_hermitenorm
 
 from latentscore.compiled.simd import LANES
 from latentscore.engine.blocks import Block, scramble
-from latentscore.engine.kernels.arrays import Nodes
+from latentscore.engine.kernels.arrays import POSTERIOR, Nodes
+from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
 from latentscore.engine.modes import find_modes
 from latentscore.engine.totals import Totals
-from latentscore.engine.workspace import aligned_zeros
+from latentscore.engine.workspace import (
+    NO_KNOTS,
+    NO_LOUIS_WORK,
+    aligned_zeros,
+    job_for,
+    sweep_output,
+    sweep_work,
+)
 from latentscore.model import Kind, Model, Row
 
 MOST_GRID_NODES = 8000
@@ -29,6 +37,7 @@ _EFFECT_POINTS: dict[int, list[tuple[int, ...]]] = {
 _MOST_NESTED_NODES = 1500
 _RANDOM_POINTS = (64, 256, 1024, 4096, 16384)
 _BITS = 14
+_LEAST_SHARE = 0.01  # of the variance at the mode, in case one node takes all the mass
 _TOP_LEVEL = 4
 
 
@@ -142,10 +151,20 @@ class Adaptive:
         return _hermite(*(per_axis,) * self.n_dimensions)
 
     def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
-        size, band = self.n_dimensions, -(-self.size // LANES)
         found = [find_modes(block, model, layout, c, "map", 1e-6) for c in range(model.n_classes)]
         centres = np.stack([modes.theta for modes in found], axis=1)
         roots = np.stack([modes.cholesky_factors() for modes in found], axis=1)
+        if not layout.is_concave:  # a mode then says little, and can jump; rough moments do better
+            rough = replace(self, level=1)._around(block, centres, roots)
+            out = sweep_output(layout, len(block.positions), block.n_cells)
+            job = job_for(block, model, layout, rough, POSTERIOR)
+            sweep(job, *sweep_work(layout, rough.band), NO_KNOTS, NO_LOUIS_WORK, out)
+            floor = _LEAST_SHARE * roots @ roots.swapaxes(2, 3)
+            centres, roots = out.means, np.linalg.cholesky(out.covariances + floor)
+        return self._around(block, centres, roots)
+
+    def _around(self, block: Block, centres: np.ndarray, roots: np.ndarray) -> Nodes:
+        size, band = self.n_dimensions, -(-self.size // LANES)
         if not self.is_random:
             return Nodes(*self._points, centres, roots, True, band, 1)
         # Errors would add up over people who shared one set of points, so each has their own.
@@ -245,7 +264,7 @@ def first_rule(model: Model, layout: Layout, totals: Totals, n: float) -> Rule:
         return Nested.first(model, layout, level=int(model.n_random_effects == 1))
     size = len(model.dimensions)
     own_tables = totals.n_patterns(model.table.column[model.table.is_dif]) > max(n / 50, 1)
-    if not layout.plan.shares_grid or (size == 2 and own_tables):
+    if not layout.plan.shares_grid or (size == 2 and own_tables and layout.is_concave):
         return Adaptive.of(layout, 0 if size > 1 else 1)
     grid = _first_grid(model)
     return grid if grid.size <= MOST_GRID_NODES else Adaptive(size, 0)

@@ -15,8 +15,11 @@ from latentscore.fit.optimiser import Ascent, Solution
 from latentscore.fit.problem import Problem, Settings
 from latentscore.fit.search.candidates import candidate_effects
 from latentscore.fit.search.shrinkage import unshrunk
-from latentscore.inference.covariance import curvature_at, invert
+from latentscore.inference.covariance import Curvature, curvature_at, invert
 from latentscore.model import Kind, Model, Row, Status
+from latentscore.model.constraints import ParameterMap
+from latentscore.model.parameters import SLOPES
+from latentscore.model.penalty import Penalty, Pull
 from latentscore.results.calibration import Calibration
 
 _TOLERANCE = 1e-5  # in the log-likelihood of a refit
@@ -117,7 +120,7 @@ class DifTester:
                     for row in present + absent
                     if factors[row.column] >= target
                     and (is_whole or any(own <= parts[row.column] for own in chosen))
-                    and (kind != "loading" or row.kind == Kind.LOADING)
+                    and (kind != "loading" or row.kind in SLOPES)
                 )
                 if tested:
                     needed = tuple(row for row in absent if row not in tested)
@@ -126,6 +129,8 @@ class DifTester:
 
     def run(self, hypotheses: Sequence[Hypothesis], test: str) -> list[Outcome]:
         """With "auto", whichever of the Wald and score tests needs no refit."""
+        if test == "auto" and any(item.form.unions for item in self._model.items):
+            test = "lr"  # with guessing, the likelihood is too far from quadratic for the others
         shared = None if test == "lr" else self._expand(self._fitted, hypotheses)
         return [self._outcome(hypothesis, test, shared) for hypothesis in hypotheses]
 
@@ -157,7 +162,10 @@ class DifTester:
         smaller, larger = map(self._refit, (self._smaller(hypothesis), self._larger(hypothesis)))
         if not (smaller.converged and larger.converged):
             return Outcome("not converged", np.nan)
-        ratio = max(2 * (larger.loglik - smaller.loglik), 0.0)
+        low, high = (
+            s.loglik - _pull(s.model, s.problem.parameters).value for s in (smaller, larger)
+        )
+        ratio = max(2 * (high - low), 0.0)
         if not self._robust:
             return Outcome("lr", ratio)
         for solution in (larger, smaller):
@@ -189,6 +197,13 @@ class DifTester:
         full = fit.model.with_free(rows)
         layout, table = Layout(full), full.table
         curvature = curvature_at(full, layout, fit.rule, self._runner, self._robust)
+        if full.priors:  # the fit is at the top of the likelihood times these
+            pull, spread = _pull(full, layout.parameters), curvature.score_covariance
+            bend = layout.parameters.tiles.dense(pull.curvature(layout.parameters))
+            spread = None if spread is None else spread + bend
+            curvature = Curvature(
+                curvature.gradient - pull.gradient, curvature.information + bend, spread
+            )
         is_estimated = np.zeros(len(table), bool)
         is_estimated[[table.number[row] for row in fit.model.table.rows]] = ~fit.at_edge & (
             fit.model.table.status == Status.FREE
@@ -215,6 +230,11 @@ class DifTester:
             directions[free],
             np.abs(np.diagonal(curvature.information))[free],
         )
+
+
+def _pull(model: Model, parameters: ParameterMap) -> Pull:
+    penalty = Penalty.of(model.priors, model.table, parameters)
+    return penalty.at(model.values[parameters.free_rows])
 
 
 class _Expansion(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 from latentscore.engine.estep import adequate_sums, compare_rules, e_step
 from latentscore.engine.information import information
 from latentscore.engine.kernels.arrays import CURVATURE, GRADIENT, POSTERIOR
-from latentscore.engine.rules import Grid, Nested, Rule
+from latentscore.engine.rules import Adaptive, Grid, Nested, Rule
 from latentscore.fit.directions import Directions
 from latentscore.fit.problem import Problem
 from latentscore.model import Model
@@ -78,6 +78,13 @@ class Ascent:
         if known is not None:
             self._use_information(known)
 
+    @property
+    def _is_noisy(self) -> bool:
+        """Whether the rule's error moves with its nodes, as much as the last steps gain."""
+        rule = self._rule
+        is_coarse = isinstance(rule, Adaptive) and rule.n_dimensions > 1
+        return rule.is_random or (is_coarse and not self.problem.layout.is_concave)
+
     def run(self, tolerance: float) -> Solution:
         """Climb until the predicted gain falls below `tolerance`."""
         if self._rule.is_rough:
@@ -85,7 +92,7 @@ class Ascent:
             rough = _ROUGH_TOLERANCE * (self._samples if isinstance(self._rule, Nested) else 1)
             self._climb(max(tolerance, rough))
             self._use(self._rule.finer())
-        converged = self._climb(max(tolerance, _RANDOM_TOLERANCE * self._rule.is_random))
+        converged = self._climb(max(tolerance, _RANDOM_TOLERANCE * self._is_noisy))
         point = self._point
         at_edge = point.pull.held_back() | self._directions.is_flat()
         at_edge[self.problem.held] = False
@@ -110,7 +117,7 @@ class Ascent:
         """The finer rule's log-likelihood, its error, and whether the fit's rule was enough."""
         runner, rule = self.problem.runner, solution.rule
         arguments = (solution.model, self.problem.layout, finer)
-        if not rule.is_random:
+        if not self._is_noisy:
             loglik = runner.weight_factor * runner.total(e_step, *arguments, POSTERIOR).loglik
             gap = abs(loglik - solution.loglik)
             return loglik, gap, gap <= _ACCEPTED_ERROR
@@ -129,7 +136,7 @@ class Ascent:
             point = self._point
             if point.objective > best.objective + _RANDOM_PROGRESS:
                 best, best_iter = point, self._n_iter
-            elif self._rule.is_random and self._n_iter > best_iter + _PATIENCE:
+            elif self._is_noisy and self._n_iter > best_iter + _PATIENCE:
                 self._point = max(best, point, key=lambda each: each.objective)
                 return True
             direction = self._direction(point)

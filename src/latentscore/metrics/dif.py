@@ -11,8 +11,8 @@ from latentscore.exceptions import InputError
 from latentscore.fit.hypotheses import DifTester, Hypothesis, all_terms
 from latentscore.fit.problem import Settings
 from latentscore.fit.progress import Progress
-from latentscore.model import Kind
 from latentscore.model.items import item_numbers
+from latentscore.model.parameters import SLOPES
 from latentscore.results.calibration import calibration_of
 
 
@@ -32,9 +32,9 @@ def dif_tests(
         ``MNLFA(dif=None)`` tests each item with all others as anchors.
     test : {"auto", "wald", "score", "lr"}, default="auto"
         "auto" needs no refit: a Wald test for an effect that is in the model, and a score test for
-        one that is not. The others refit the model where they must. With sampling weights or
-        clusters, Wald and score tests use the sandwich, and the likelihood ratio is divided by
-        the mean design effect (Rao & Scott, 1984).
+        one that is not. With guessing, where those are rough, it is "lr". The others refit the
+        model where they must. With sampling weights or clusters, Wald and score tests use the
+        sandwich, and the likelihood ratio is divided by the mean design effect (Rao & Scott, 1984).
     kind : {"both", "intercept", "loading"}, default="both"
         A loading effect is tested with its intercept effect free. An effect is tested together
         with any in the model that build on it: its interactions, or its loading effect.
@@ -113,7 +113,7 @@ def dif_tests(
 
 
 def _kind(hypothesis: Hypothesis) -> str:
-    on_loading = [row.kind == Kind.LOADING for row in hypothesis.tested]
+    on_loading = [row.kind in SLOPES for row in hypothesis.tested]
     return "loading" if all(on_loading) else "both" if any(on_loading) else "intercept"
 
 

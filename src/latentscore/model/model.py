@@ -176,10 +176,13 @@ class Model:
 
 def counterpart(row: Row, index: int, items: tuple[Item, ...]) -> Row:
     """The same parameter of another item, whose dimensions may be others."""
-    if row.kind != Kind.LOADING:
+    if row.kind not in (Kind.LOADING, Kind.OPTION_LOADING):
         return row._replace(item=index)
-    place = items[row.item].dimensions.index(row.position)
-    return row._replace(item=index, position=items[index].dimensions[place])
+    own, other = (
+        items[j].dimensions if row.kind == Kind.LOADING else items[j].option_positions
+        for j in (row.item, index)
+    )
+    return row._replace(item=index, position=other[own.index(row.position)])
 
 
 def linked_dimensions(items: tuple[Item, ...], size: int, leaders: Mapping[int, int]) -> np.ndarray:

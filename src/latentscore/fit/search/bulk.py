@@ -60,6 +60,14 @@ class Bulk(NamedTuple):
         return np.maximum(self.variance + (self.shift - shift) ** 2 - variance, 0)
 
 
+def follows_the_main_option(row: Row, model: Model) -> bool:
+    """Among unordered options, the right or last one stands for the item."""
+    others = model.items[row.item].form.free_slopes
+    return row.kind == Kind.OPTION_LOADING or (
+        row.kind == Kind.INTERCEPT and row.position in others
+    )
+
+
 def in_trait_units(
     model: Model, rows: Sequence[Row], average: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -82,6 +90,8 @@ def in_trait_units(
     loadings, units = np.zeros(len(rows)), np.full(len(rows), 2.0)
     for k, (kind, j, position, _, _) in enumerate(rows):
         item = model.items[j]
+        if follows_the_main_option(rows[k], model):
+            continue
         if kind == Kind.INTERCEPT:
             units[k] = usual[j] * (1 if position == SHIFT else item.form.shift[position])
             loadings[k] = slopes[j] / usual[j]

@@ -13,6 +13,7 @@ from latentscore.fit.job import Fit
 from latentscore.fit.search.bulk import (
     Displacements,
     Finding,
+    follows_the_main_option,
     in_trait_units,
     independent_variances,
     weigh,
@@ -46,6 +47,8 @@ def dispersion(
     # Of an item's thresholds, the last stands for all.
     sorts: dict[tuple, dict[int, int]] = {}
     for k, row in enumerate(rows):
+        if follows_the_main_option(row, model):
+            continue
         trait = row.position if row.kind == Kind.LOADING else model.items[row.item].dimensions[0]
         if row.kind == Kind.INTERCEPT or fit.job.runner.n >= _SMALLEST_FOR_OTHER_KINDS:
             sorts.setdefault((effects[effect_of[k]].term, row.column, row.kind, trait), {})[

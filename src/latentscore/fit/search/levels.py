@@ -8,7 +8,13 @@ import numpy as np
 from latentscore.data import Design, Term
 from latentscore.data.limits import check_limit
 from latentscore.fit.job import Fit
-from latentscore.fit.search.bulk import Displacements, Finding, in_trait_units, weigh
+from latentscore.fit.search.bulk import (
+    Displacements,
+    Finding,
+    follows_the_main_option,
+    in_trait_units,
+    weigh,
+)
 from latentscore.fit.search.columns import column_of, with_columns
 from latentscore.fit.search.level_evidence import LevelEvidence
 from latentscore.model import Kind, Model, Row
@@ -37,6 +43,7 @@ class LevelSearch:
             if j not in left_out
             for row in intercept_dif_rows(item, j, [0], False)
             + loading_dif_rows(item, j, [0]) * (fit.job.spec.loading_dif == "same")
+            if not follows_the_main_option(row, model)
         ]
 
         def sort(row: Row) -> tuple[int, int]:

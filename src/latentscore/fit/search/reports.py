@@ -16,6 +16,7 @@ from latentscore.fit.search.penalties import mean_shift
 from latentscore.fit.search.shrinkage import Shrinkable, named_terms
 from latentscore.inference.scale import populations
 from latentscore.model import Kind, Model
+from latentscore.model.parameters import SLOPES
 from latentscore.model.spec import is_auto
 
 Reports = dict[str, pd.DataFrame]
@@ -81,7 +82,7 @@ def _patterns(fit: Fit, search: PatternSearch | None) -> pd.DataFrame:
 
     def effects(model: Model) -> tuple[str, ...]:
         rows = (model.table.rows[k] for k in np.flatnonzero(model.table.is_dif))
-        names, suffix = schema.design.names, {int(Kind.LOADING): " (loading)"}
+        names, suffix = schema.design.names, dict.fromkeys(map(int, SLOPES), " (loading)")
         texts = (
             f"{schema.items[r.item].name} ~ {names[r.column]}{suffix.get(r.kind, '')}" for r in rows
         )

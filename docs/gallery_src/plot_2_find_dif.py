@@ -40,8 +40,8 @@ for item, ax in zip(["S2DoCurse", "S2WantShout"], axes, strict=True):
 # %%
 # Compare the groups
 # ------------------
-# Net of DIF, men are about 0.3 standard deviations more aggressive than women. The figure holds
-# trait anger equal.
+# Net of DIF, men are about 0.3 standard deviations more aggressive than women. The figure compares
+# them at each level of trait anger.
 
 print(metrics.group_means(model, "Gender").round(2))
 plot.impact(model, "Anger", at={"Gender": ["F", "M"]})

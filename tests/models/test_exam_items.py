@@ -55,6 +55,16 @@ def test_gradient_and_information_away_from_the_maximum(types, dif):
     assert_allclose(mixtures.T @ information @ mixtures, expected, atol=1e-3 * expected.max())
 
 
+def test_information_with_guessing_in_two_dimensions():
+    estimator, X, covariates = moderated(["3pl", "4pl", "nominal"] * 2, 2, n=30, max_iter=2)
+    case = Case(quiet_fit(estimator, X, covariates), X, covariates)
+    _, information, directions = derivatives(case.model)
+    mixtures = np.random.default_rng(0).normal(size=(len(information), 2))
+    mixtures *= ~directions[case.model.parameters()["kind"] == "correlation"].any(axis=0)[:, None]
+    _, expected = case.reference().derivatives(directions @ mixtures, step=1e-4)
+    assert_allclose(mixtures.T @ information @ mixtures, expected, atol=1e-3 * expected.max())
+
+
 @pytest.mark.parametrize("name", ["3pl", "4pl"])
 def test_estimates_and_errors_are_those_of_the_posterior_mode(name):
     estimator, X, covariates = moderated([name] * 6, n=500, scale="reference", dif={"q0": "group"})

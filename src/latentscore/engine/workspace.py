@@ -176,8 +176,8 @@ NO_LOUIS_WORK = LouisWork(
 def polynomial_recipe(n_dimensions: int, is_concave: bool) -> np.ndarray:
     """Monomials by rising degree, each as an earlier one times an axis."""
     degree = {1: 7, 2: 4, 3: 4}.get(n_dimensions, 3 if n_dimensions <= 7 else 2)
-    if not is_concave:  # posteriors have long tails, over which scores are far from polynomials
-        degree = {1: 31, 2: 11, 3: 7, 4: 5, 5: 4}.get(n_dimensions, degree)
+    if n_dimensions == 1 and not is_concave:
+        degree = 31  # posteriors have long tails, over which scores are far from polynomials
     monomials = [
         monomial
         for length in range(degree + 1)

@@ -1,5 +1,6 @@
 """The estimates' covariance, from the observed information and the penalty's curvature."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.linalg import lapack
 
 from latentscore.data.limits import MAX_PARAMETERS_WITH_ERRORS, check_limit
 from latentscore.engine.backends.runner import Runner
+from latentscore.engine.differences import differenced_information
 from latentscore.engine.estep import adequate_sums
 from latentscore.engine.information import information
 from latentscore.engine.kernels.arrays import POSTERIOR
@@ -75,7 +77,10 @@ def curvature_at(
     )
     if isinstance(rule, Grid) and observed:
         rule = adequate_sums(runner, model, layout, rule, POSTERIOR)[2]
-    sums = runner.total(information, model, layout, rule, robust, observed)
+    by_differences = observed and layout.n_dimensions > 1 and not layout.is_concave
+    sums = runner.total(information, model, layout, rule, robust, observed and not by_differences)
+    if by_differences:
+        sums = replace(sums, matrix=runner.total(differenced_information, model, layout, rule))
     factor = runner.weight_factor
     spread = None
     if robust:

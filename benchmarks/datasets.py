@@ -20,6 +20,13 @@ def two_pl(n, n_items, missing=0.0):
     return Job("2pl", X.mask(rng.random(X.shape) < missing) if missing else X)
 
 
+def three_pl(n, n_items):
+    rng = np.random.default_rng(0)
+    loadings, difficulties = rng.lognormal(0.3, 0.3, n_items), rng.normal(size=n_items)
+    logits = loadings * (rng.normal(size=(n, 1)) - difficulties)
+    return Job("3pl", _frame((rng.random(logits.shape) < 0.2 + 0.8 * expit(logits)).astype(int)))
+
+
 def partial_credit(n, n_items, n_categories, ers=False):
     rng = np.random.default_rng(0)
     theta, style = rng.multivariate_normal([0, 0], [[1, 0.2], [0.2, 1]], n).T
@@ -72,6 +79,13 @@ def bfi(folder):
     X = pd.read_csv(folder / "bfi.csv")[[item for items in traits.values() for item in items]]
     reverse = ["A1", "C4", "C5", "E1", "E2", "O2", "O5"]
     return Job("styles", X, options={"traits": traits, "styles": ["ers"], "reverse": reverse})
+
+
+def icar(folder):
+    X = pd.read_csv(folder / "icar_options.csv")
+    X = X.mask(X == 0).dropna(how="all")
+    key = dict(zip(X, [4, 4, 4, 6, 6, 3, 4, 4, 5, 2, 2, 4, 3, 2, 6, 7], strict=True))
+    return Job("nominal", X - 1, options={"key": {item: k - 1 for item, k in key.items()}})
 
 
 def spi(folder):

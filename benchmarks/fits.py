@@ -29,6 +29,9 @@ def workloads(data):
         "2pl-20000x100-missing": Workload(
             lambda: datasets.two_pl(20_000, 100, missing=0.3), 5, binary, mirt
         ),
+        "3pl-5000x40": Workload(lambda: datasets.three_pl(5000, 40), 3, binary[:2], mirt),
+        "3pl-100000x50": Workload(lambda: datasets.three_pl(100_000, 50), 4, binary[:2], mirt),
+        "nominal-icar": Workload(lambda: datasets.icar(data), 30, ("pypi-mirt", *mirt)),
         "pcm-2000x25": Workload(lambda: datasets.partial_credit(2000, 25, 4), 8, ordinal + mirt),
         "pcm-100000x30": Workload(
             lambda: datasets.partial_credit(100_000, 30, 5), 100, ordinal, mirt

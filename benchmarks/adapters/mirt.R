@@ -5,6 +5,8 @@ fit <- function(answers, job, iterations) {
   technical$NCYCLES <- iterations
   model <- switch(job$model,
     "2pl" = mirt(answers, 1, "2PL", technical = technical, verbose = FALSE),
+    "3pl" = mirt(answers, 1, "3PL", technical = technical, verbose = FALSE),
+    "nominal" = mirt(answers, 1, "nominal", technical = technical, verbose = FALSE),
     "pcm" = mirt(answers, 1, "Rasch", technical = technical, verbose = FALSE),
     "styles" = fit_styles(answers, job, technical),
     "mixed" = multipleGroup(

@@ -6,6 +6,8 @@ from benchmarks.measure import memory_mib, timed
 
 _ESTIMATORS = {
     "2pl": "TwoPL",
+    "3pl": "ThreePL",
+    "nominal": "NominalResponse",
     "pcm": "PartialCredit",
     "styles": "MultidimPCM",
     "mixed": "MixedPCM",

@@ -9,7 +9,8 @@ def benchmark(job):
     import mirt
 
     answers = job.X.fillna(-1).to_numpy(dtype=int)
-    options = {"model": job.model.upper(), "compute_standard_errors": False}
+    model = "NRM" if job.model == "nominal" else job.model.upper()
+    options = {"model": model, "compute_standard_errors": False}
     mirt.fit_mirt(answers[:500], max_iter=2, **options)
     seconds, result = timed(lambda: mirt.fit_mirt(answers, **options))
     return {

@@ -10,8 +10,8 @@ def benchmark(job):
 
     answers = job.X.to_numpy(dtype=float)
     # JAX compiles for each shape, so the warm-up needs all the rows.
-    theta.fit(answers, "2PL", max_iter=2)
-    seconds, model = timed(lambda: theta.fit(answers, "2PL"))
+    theta.fit(answers, job.model.upper(), max_iter=2)
+    seconds, model = timed(lambda: theta.fit(answers, job.model.upper()))
     return {
         "seconds": seconds,
         "peak_mib": memory_mib(),

@@ -161,7 +161,8 @@ def icar(shared, name):
 
 def test_three_pl_matches_mirt(shared):
     X, options, case = icar(shared, "icar_3pl")
-    model = ThreePL(**options).fit(X)
+    model = ThreePL(**options, prior={"guessing": (-1.386294, 0.5)}).fit(X)
+    assert ThreePL(**options).fit(X).loglik_ == pytest.approx(model.loglik_, abs=1e-3)
     assert model.n_params_ == case["n_params"]
     assert model.loglik_ == pytest.approx(case["loglik"], abs=0.005)
     for kind in ("loading", "intercept", "guessing"):

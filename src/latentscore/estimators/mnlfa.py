@@ -61,7 +61,7 @@ class MNLFA(Estimator):
     anchors : list of items, optional
         Items known to have no DIF.
     threshold_dif : bool, default=False
-        Whether DIF moves each threshold of a "gpcm" or "pcm" item separately.
+        Whether DIF moves each threshold of a "gpcm", "pcm" or "sequential" item separately.
     scale : {"marginal", "reference"}, default="marginal"
         Where a factor has mean 0 and variance 1: over the sample, or where all covariates are 0.
     {shared}

@@ -44,8 +44,9 @@ _SHARED_DOCS = """items : list of column names, optional
         fit on the scale from which they come. If they are all there, `fit` only evaluates them.
     prior : "auto", None or mapping, default="auto"
         "auto" is plain maximum likelihood wherever the data determine a parameter, and keeps the
-        others sensible. None is no prior. A mapping from "loading", "log_loading" or "intercept"
-        to (mean, SD) states normal priors, and no others apply.
+        others sensible. None is no prior. A mapping from "loading", "log_loading", "intercept",
+        "guessing" or "upper" (their logits) to (mean, SD) states normal priors, and no others
+        apply. Under "auto", guessing and upper always have one.
     max_iter : int, default=1000
         The most iterations of one fit.
     tol : float, default=1e-8

@@ -10,6 +10,7 @@ from latentscore.data.groups import RandomFormula
 from latentscore.data.limits import MAX_CLASSES, MAX_DIMENSIONS, MAX_STARTS, check_limit
 from latentscore.data.messages import shown
 from latentscore.exceptions import InputError
+from latentscore.model.families import OWN_PARAMETERS
 from latentscore.model.items import answer_kinds
 from latentscore.model.styles import stated_styles
 
@@ -17,7 +18,7 @@ from latentscore.model.styles import stated_styles
 # residual: mean 0 over the sample, and variance 1 given the average covariates.
 # midpoint, location and mean link latent classes.
 ScaleRule = Literal["marginal", "reference", "residual", "midpoint", "location", "mean"]
-PRIOR_TARGETS = ("loading", "log_loading", "intercept")
+PRIOR_TARGETS = ("loading", "log_loading", "intercept", *OWN_PARAMETERS)
 _READING = (
     "items",
     "categories",

@@ -18,9 +18,9 @@ def covers(estimate, se, truth):
 
 
 def graded(rng, theta, n_items=9):
-    noisy = rng.uniform(1.2, 2.2, n_items) * theta[:, None]
-    noisy += rng.logistic(size=noisy.shape) + np.linspace(-1, 1, n_items)
-    return pd.DataFrame(np.digitize(noisy, [-1.5, 0, 1.5])).add_prefix("i")
+    latent = rng.uniform(1, 2.2, n_items) * (theta[:, None] - np.linspace(-1.2, 1.2, n_items))
+    answers = np.digitize(latent + rng.logistic(size=latent.shape), np.linspace(-2, 2, 4))
+    return pd.DataFrame(answers).add_prefix("i")
 
 
 def scores(rng):

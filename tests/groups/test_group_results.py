@@ -283,3 +283,20 @@ def test_dif_is_found_in_a_few_large_groups():
     X = 1 * (rng.logistic(size=logits.shape) < logits)
     found = MNLFA(random="1 | school").fit(X, pupils).dif_[["item", "term"]]
     assert set(map(tuple, found.to_numpy())) == {(1, "private"), (3, "age"), (6, "language[b]")}
+
+
+def test_draws_with_clusters_keep_a_flexible_shape():
+    rng, school = np.random.default_rng(0), np.repeat(np.arange(200), 12)
+    theta = np.exp(0.5 * (rng.normal(0, 0.6, 200)[school] + rng.normal(0, 0.8, 2400)))
+    theta = pd.Series((theta - theta.mean()) / theta.std())
+    X = 1 * (
+        rng.logistic(size=(2400, 15))
+        < 2 * np.subtract.outer(theta.to_numpy(), np.linspace(-1, 2, 15))
+    )
+    fit = MNLFA(distribution="flexible").fit(X, cluster=school)
+    draws = score.plausible_values(fit, random_state=0)
+    alone = score.plausible_values(fit, X[::-1], random_state=0)
+    assert draws.var().mean() == pytest.approx(1, abs=0.05)
+    assert draws.skew().mean() == pytest.approx(alone.skew().mean(), rel=0.15)
+    within = draws.groupby(school).var().mean() / draws.var()
+    assert within.mean() == pytest.approx(theta.groupby(school).var().mean(), abs=0.05)

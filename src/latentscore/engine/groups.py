@@ -58,7 +58,9 @@ class GroupPosteriors:
         logs, posteriors, shares = aligned_zeros(*[(n, *on_grid)] * 2, (n_groups, *on_points))
         self._sweep(logs, POSTERIOR)
         # The sweep knows no latent parameters, so its prior is the standard normal.
-        logs += (self.theta**2 / 2 + np.log(np.sqrt(2 * np.pi) / rule.step)).reshape(on_grid)
+        grid, cells = self._grid, slice(None if model.outer else 1)
+        centres, roots = grid.centres[cells], grid.roots[cells, 0]
+        logs += (centres + roots * grid.points) ** 2 / 2 + np.log(np.sqrt(2 * np.pi) / roots)
         patterns, of_row = block.rows.patterns, block.rows.cell_pattern
         self.rows = kernels.Members(
             self.grouping.order,
@@ -91,15 +93,27 @@ class GroupPosteriors:
 
     def nodes_for(self, rows: np.ndarray | slice) -> Nodes:
         """The grid, on which one sweep over these rows takes their posteriors as given."""
-        return self._nodes(self.out.log_posteriors[rows].copy())
+        return self._grid._replace(swapped=self.out.log_posteriors[rows].copy())
 
-    def _nodes(self, logs: np.ndarray) -> Nodes:
-        return self.rule.nodes(self.block, self.model, self.layout)._replace(swapped=logs)
+    @cached_property
+    def _grid(self) -> Nodes:
+        """The values of θ at which the items are evaluated."""
+        grid, outer = self.rule.nodes(self.block, self.model, self.layout), self.model.outer
+        if outer is None:
+            return grid
+        patterns, of_row = self.block.rows.patterns, self.block.rows.cell_pattern
+        points = self.theta if outer.shape is None else outer.shape.from_normal(self.theta)
+        return grid._replace(
+            points=points.reshape(grid.points.shape),
+            centres=outer.latent_mean(patterns)[of_row, None],
+            roots=outer.latent_root(patterns)[of_row, None],
+            per_cell=True,
+        )
 
     def _sweep(self, logs: np.ndarray, task: int) -> Output:
         block, layout = self.block, self.layout
         out = sweep_output(layout, block.n_cells, block.n_cells)
-        job = job_for(block, self.model, layout, self._nodes(logs), task)
+        job = job_for(block, self.model, layout, self._grid._replace(swapped=logs), task)
         sweep(job, *sweep_work(layout, logs.shape[1]), NO_KNOTS, NO_LOUIS_WORK, out)
         return out
 

@@ -9,7 +9,7 @@ from latentscore.engine.backends.threads import serial_blas
 from latentscore.fit.optimiser import Ascent
 from latentscore.fit.problem import Problem, Settings
 from latentscore.fit.progress import Progress
-from latentscore.model import Kind, Model, Row, Status
+from latentscore.model import Kind, Model, ParameterTable, Row, Status
 from latentscore.results.calibration import Calibration
 
 _TOLERANCE, _MOST_ITERATIONS = 1e-4, 200
@@ -20,8 +20,9 @@ def with_cluster_effects(
 ) -> tuple[Model, Dataset] | None:
     """The model with a random intercept for its clusters, and its rows grouped by them.
 
-    The items and the means stay as they were fitted. None unless these are the fitted rows, and
-    the fit has clusters, one factor, no classes and no random effects of its own.
+    The intercept is on θ's normal percentiles, so θ keeps its fitted distribution, of any shape.
+    None unless these are the fitted rows, and the fit has clusters, one factor, no classes and no
+    random effects of its own.
     """
     model, training = calibration.model, calibration.training
     if (
@@ -32,13 +33,10 @@ def with_cluster_effects(
         return None
     if len(model.dimensions) > 1 or model.has_classes or model.n_random_effects:
         return None
-    rows, between, within = model.table.rows, Row(Kind.RANDOM), Row(Kind.LOG_VARIANCE)
-    statuses = {row: Status.FREE if row.kind == within.kind else Status.FIXED for row in rows}
-    shape = [row for row in rows if row.kind == Kind.SHAPE]
-    model = model.with_table(model.table.changed(statuses | {between: Status.FREE}, shape))
-    log_half = model.value(within) - np.log(2)
-    model = model.with_known({within: log_half, between: np.exp(log_half / 2)})
-    model = replace(model, priors=training.optimum.model.priors)
+    halves = {Row(Kind.RANDOM): np.sqrt(0.5), Row(Kind.LOG_VARIANCE): np.log(0.5)}
+    held = [Row(Kind.MEAN), *(row for row in model.table.rows if row.item >= 0)]
+    table = ParameterTable(dict.fromkeys(held, Status.FIXED) | dict.fromkeys(halves, Status.FREE))
+    model = replace(model.with_table(table).with_known(halves | {held[0]: 0.0}), outer=model)
     dataset = training.dataset.grouped_by_cluster()
     runner = dataset.runner(model, False, calibration.n_jobs)
     if runner.n_independent == runner.totals.n_rows:

@@ -28,6 +28,8 @@ class Model:
     table: ParameterTable
     values: np.ndarray
     priors: tuple[Prior, ...] = ()  # for fitting; one on a row that is not free does nothing
+    # With random effects: the items' θ is this other model's, at the normal percentile of ours.
+    outer: "Model | None" = None
 
     def with_values(self, values: np.ndarray) -> "Model":
         return replace(self, values=values)

@@ -41,8 +41,8 @@ def plausible_values(
     is shrunk as with EAP scores. The model's parameters are held at their estimates.
 
     With `random`, the rows of a group are drawn together. So are the fitted rows of a `cluster`,
-    in a model with one factor: a normal random intercept is estimated for them first, so that the
-    draws keep the clusters' share of the variance.
+    in a model with one factor: the clusters' share of the variance is estimated first, and the
+    draws keep it.
 
     Parameters
     ----------
@@ -115,7 +115,10 @@ def _frame(
 
     def in_groups(groups: GroupPosteriors) -> None:
         rows = groups.block.positions
-        draws[0][:, rows] = draw_in_groups(groups, n_draws, generator_for(rows))
+        drawn = draw_in_groups(groups, n_draws, generator_for(rows))
+        if model.outer is not None:
+            drawn = model.outer.theta_at(drawn.T[..., None], sample.design[rows])[..., 0].T
+        draws[0][:, rows] = drawn
 
     if model.n_random_effects:
         scorer.for_groups(sample, in_groups, n_jobs)

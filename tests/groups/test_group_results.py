@@ -300,3 +300,13 @@ def test_draws_with_clusters_keep_a_flexible_shape():
     assert draws.skew().mean() == pytest.approx(alone.skew().mean(), rel=0.15)
     within = draws.groupby(school).var().mean() / draws.var()
     assert within.mean() == pytest.approx(theta.groupby(school).var().mean(), abs=0.05)
+
+
+def test_group_means_allow_for_the_rows_of_a_person(sample):
+    arm = sample.covariates["id"] % 2
+    fit = growth(random="1 | id", mean=None).fit(sample.X, sample.covariates)
+    stated = growth(random="1 | id", mean="arm").fit(sample.X, sample.covariates.assign(arm=arm))
+    effect = stated.parameters().query("kind == 'mean' and term == 'arm'").iloc[0]
+    means = metrics.group_means(fit, arm)
+    assert np.diff(means["theta"]).item() == pytest.approx(effect["estimate"], abs=1e-4)
+    assert means["theta_se"].sum() == pytest.approx(effect["se"], rel=0.01)

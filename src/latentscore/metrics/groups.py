@@ -110,7 +110,7 @@ def _from_the_design(calibration: Calibration, by: Any) -> _Groups | None:
 
 def _appended(model: Any, by: Any) -> _Groups:
     """The groups as further columns of the design."""
-    people = Respondents.of(model, None, None)
+    people = Respondents.of(model, None, None, in_groups=True)
     sample, design = people.sample, people.calibration.schema.design
     labels = _group_labels(by, people, None, None)
     codes, names = pd.factorize(labels.where(people.weights > 0), sort=True)
@@ -203,13 +203,9 @@ def _deviations(
     apart = _membership(block, columns, cuts)[..., None] * (
         model.latent_mean(rows.patterns)[:, None] - means
     )
-    if block.clusters is not None:
-        return [
-            (
-                *_sum_by_label(block.clusters, apart[pattern] * rows.weights[:, None, None]),
-                apart[:0],
-            )
-        ]
+    if (units := block.groups if block.clusters is None else block.clusters) is not None:
+        weights = rows.weights ** (0.5 if are_counts and block.clusters is None else 1)
+        return [(*_sum_by_label(units, apart[pattern] * weights[:, None, None]), apart[:0])]
     weights = np.bincount(pattern, rows.weights ** (1 if are_counts else 2))
     return [(np.zeros(0), apart[:0], np.tensordot(weights, apart**2, 1)[None])]
 

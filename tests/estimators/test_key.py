@@ -166,3 +166,14 @@ def test_fixed_parameters_go_with_a_key():
     old = TwoPL(key=KEY, items=list(KEY)[:6]).fit(LETTERS[:250])
     new = TwoPL(key=KEY, fixed=old).fit(LETTERS[250:])
     assert new.loglik_ == pytest.approx(TwoPL(fixed=old).fit(SCORED[250:]).loglik_)
+
+
+def test_an_omission_is_the_lowest_score_even_if_no_answer_is():
+    points = SCORED.assign(
+        item1=SCORED.iloc[:, 2:5].max(axis=1), item2=SCORED[["item1", "item2"]].sum(axis=1)
+    )
+    X = LETTERS.assign(item1=points["item1"].map({1: "A"}), item2=points["item2"].replace(0, 9))
+    key = {q: x for q, x in KEY.items() if q != "item2"}
+    options = {"categories": {"item2": [0, 1, 2]}, "missing_values": 9, "omitted": "wrong"}
+    expected = PartialCredit().fit(points).loglik_
+    assert PartialCredit(key=key, **options).fit(X).loglik_ == pytest.approx(expected)

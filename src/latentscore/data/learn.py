@@ -140,5 +140,7 @@ def _tally(partition: Partition) -> tuple[int, list[ItemTally]]:
 
 
 def _merge(parts: Sequence[ItemTally]) -> ItemTally:
-    keys, orders, booleans = zip(*parts, strict=True)
-    return ItemTally(frozenset().union(*keys), frozenset().union(*orders), any(booleans))
+    keys, orders, booleans, omitted = zip(*parts, strict=True)
+    return ItemTally(
+        frozenset().union(*keys), frozenset().union(*orders), any(booleans), any(omitted)
+    )

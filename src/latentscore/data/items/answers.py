@@ -9,7 +9,7 @@ import pandas as pd
 
 from latentscore.data.items.coding import NO_ANSWER, OFF_SCALE, ItemCoding, places
 from latentscore.data.items.keys import check_options, refuse_scored_answers
-from latentscore.data.items.packing import OFFSET, OTHER, pack, recode
+from latentscore.data.items.packing import MISSING, OFFSET, OTHER, pack, recode
 from latentscore.data.messages import NOT_AN_ITEM, listed, shown
 from latentscore.data.tables.cells import ENOUGH_VALUES, Cells, Key, Label, key_of, label_of
 from latentscore.data.tables.table import positions_of
@@ -29,6 +29,7 @@ class ItemTally(NamedTuple):
     keys: frozenset[Key]
     orders: frozenset[tuple[Label, ...]] = frozenset()
     boolean: bool = False
+    omitted: bool = False  # whether an omission counts as the lowest score
 
 
 class Coded(NamedTuple):
@@ -80,7 +81,18 @@ class Answers:
         return self.counted.astype(float)
 
     def tallies(self) -> list[ItemTally]:
-        return [self._tally(j) for j in range(len(self.items))]
+        tallies = [self._tally(j) for j in range(len(self.items))]
+        if not self.items[0].omitted_is_wrong:
+            return tallies
+        is_missing = np.column_stack([self._is_missing(j) for j in range(len(self.items))])
+        omitted = (_omissions(is_missing[self.counted]).sum(axis=0) > 0).tolist()
+        return [tally._replace(omitted=own) for tally, own in zip(tallies, omitted, strict=True)]
+
+    def _is_missing(self, j: int) -> np.ndarray:
+        if cells := self.general.get(j):
+            return cells.spread([key is None for key in cells.keys], True, bool)
+        codes = [key + OFFSET for key in self.items[j].missing if not isinstance(key, str)]
+        return np.isin(self.packed[:, j], [MISSING, *codes])
 
     def _tally(self, j: int) -> ItemTally:
         if j not in self.general:
@@ -168,12 +180,9 @@ class Answers:
         return _of_bytes(self.seen[j, 1].tobytes(), frozenset()).keys
 
     def _count_omissions(self, codes: np.ndarray, book: Codebook) -> None:
-        """Whoever answered a later item has seen this one. The rest were not reached."""
-        is_missing = codes == NO_ANSWER
-        is_reached = ~np.logical_and.accumulate(is_missing[:, ::-1], axis=1)[:, ::-1]
         asked = set(self.asked)
         counts = [item.omitted_is_wrong and self.place[item.name] in asked for item in book.items]
-        codes[is_missing & is_reached & counts] = 0
+        codes[_omissions(codes == NO_ANSWER) & counts] = 0
 
     def _refuse_lost_labels(self, items: Sequence[ItemCoding]) -> None:
         """pandas reads some labels as missing, which leaves gaps and nobody who gave them."""
@@ -211,6 +220,11 @@ class Answers:
                 f"convert_categoricals=False. {NOT_AN_ITEM}"
             )
         return numbers, wrong
+
+
+def _omissions(is_missing: np.ndarray) -> np.ndarray:
+    """Whoever answered a later item has seen this one. The rest were not reached."""
+    return is_missing & ~np.logical_and.accumulate(is_missing[:, ::-1], axis=1)[:, ::-1]
 
 
 @lru_cache(maxsize=1024)

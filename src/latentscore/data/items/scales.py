@@ -32,6 +32,8 @@ def learn_items(
     """
     stated = _stated_scales(drafts, options.categories)
     _check_keys(drafts, tallies, stated)
+    if options.omitted == "wrong":
+        tallies = [_with_lowest(d, t, stated) for d, t in zip(drafts, tallies, strict=True)]
     seen = {
         draft.name: tally
         for draft, tally in zip(drafts, tallies, strict=True)
@@ -94,9 +96,18 @@ def _check_keys(
             check_key(draft, chosen, "the answers to all keyed items are")
 
 
+def _with_lowest(draft: ItemCoding, tally: ItemTally, stated: Mapping[Any, Scale]) -> ItemTally:
+    """An omission uses the lowest score, even if nobody earned that by answering."""
+    if not (tally.omitted and tally.keys and draft.name in stated) or draft.is_scored:
+        return tally
+    lowest: Any = key_of(stated[draft.name][-1 if draft.reversed else 0])
+    return tally._replace(keys=tally.keys | {lowest})
+
+
 def _n_scores(draft: ItemCoding, tally: ItemTally) -> int:
     if draft.is_scored:
-        return len({key in places(draft.right) for key in tally.keys})
+        scores = {key in places(draft.right) for key in tally.keys}
+        return len(scores | {False} if tally.omitted and scores else scores)
     return len(tally.keys)
 
 

@@ -80,14 +80,20 @@ def test_estimates_and_errors_are_those_of_the_posterior_mode(name):
     assert_allclose(table["se"][free], np.sqrt(np.diag(covariance)) * slopes, rtol=0.01)
 
 
+@pytest.mark.parametrize("with_covariate", [False, True])
 @pytest.mark.parametrize("upper", [1.0, 0.93])
 @pytest.mark.parametrize("method", ["map", "wle", "ml"])
-def test_scores_are_at_the_highest_of_several_modes(method, upper):
+def test_scores_are_at_the_highest_of_several_modes(method, upper, with_covariate):
     rng = np.random.default_rng(0)
     a, b, c = rng.uniform(1, 3.5, 12), np.linspace(-2.5, 2.5, 12), rng.uniform(0.05, 0.3, 12)
     bank = pd.DataFrame({"discrimination": a, "difficulty": b, "guessing": c, "upper": upper})
     y = rng.integers(2, size=(500, 12))
-    found = MNLFA.from_parameters(bank).score(y, method=method)["theta"].to_numpy()
+    model, covariates = MNLFA.from_parameters(bank), None
+    if with_covariate:  # people then share no curves
+        effect = pd.DataFrame([{"kind": "mean", "term": "age", "estimate": 0.0}])
+        model = MNLFA.from_parameters(pd.concat([model.parameters(), effect]))
+        covariates = pd.DataFrame({"age": rng.normal(size=len(y))})
+    found = model.score(y, covariates, method=method)["theta"].to_numpy()
 
     grid = np.linspace(-25, 25, 25_001)
     known = expit(a * (grid[:, None] - b))
@@ -98,7 +104,7 @@ def test_scores_are_at_the_highest_of_several_modes(method, upper):
         information = ((upper - c) * a * known * unknown) ** 2 / (p * q)
         pull = (information * a * (unknown - known)).sum(axis=1) / information.sum(axis=1) / 2
         heights += cumulative_trapezoid(pull, grid, initial=0)
-    rises = np.diff(heights[:, 20_000 // 2 : 15_000]) > 0
+    rises = np.diff(heights[:, abs(grid) < 5]) > 0
     assert (np.diff(rises * 1) < 0).sum(axis=1).max() > 1
     reached = heights[np.arange(len(y)), np.abs(grid - found.clip(-25, 25)[:, None]).argmin(axis=1)]
     assert_allclose(reached, heights.max(axis=1), atol=1e-3)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.engine.kernels import arrays
+from latentscore.engine.packs import packs_for
 from latentscore.engine.plan import Plan
 from latentscore.model import SHIFT, Item, Kind, Model
 from latentscore.model.constraints import ParameterMap
@@ -49,10 +50,12 @@ class Layout:
 
     @cached_property
     def sizes(self) -> tuple[int, int, int, int]:
-        """Numbers of predictors, of parts, of predictors in a part and of axes in an item."""
+        """Numbers of predictors, of parts and packs, of predictors in a part and of axes in an item."""
         versions, parts = self.structure.versions, self.structure.parts
         widest = int((parts["end_predictor"] - parts["first_predictor"]).max())
-        return int(versions["end_predictor"][-1]), len(parts), widest, self.structure.axes.shape[1]
+        packs = self.routes.packs
+        n_tables = len(parts) + (0 if packs is None else len(packs.first_rows) + len(packs.sums))
+        return int(versions["end_predictor"][-1]), n_tables, widest, self.structure.axes.shape[1]
 
     def _routes(self, model: Model) -> arrays.Routes:
         n_items, size = len(model.items), self.n_dimensions
@@ -98,7 +101,7 @@ class Layout:
         n_plain_parts = np.bincount(parts["version"], parts["union_of"] < 0)[:n_items]
         pooled = (n_plain_parts == 1) & (versions["value_column"] < 0)
         static = ~moving.reshape(-1, n_items).any(axis=0)
-        pooled &= static & self.plan.pools
+        pooled &= static & (self.plan.pools and (self.is_concave or self.n_classes == 1))
         return arrays.Routes(
             entries=np.array(entries, arrays.ENTRY),
             spans=np.array(spans, arrays.SPAN),
@@ -109,6 +112,7 @@ class Layout:
             item_order=np.lexsort((~pooled, ~static)),
             n_pooled=int(pooled.sum()),
             n_static=int(static.sum()),
+            packs=packs_for(self.structure, np.flatnonzero(pooled)),
         )
 
 

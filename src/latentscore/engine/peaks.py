@@ -17,6 +17,7 @@ from latentscore.model import Model
 _STEPS = 2.5 * np.sinh(np.linspace(-2.2, 2.2, 71))  # in prior SDs, from 0.16 apart up to 11
 _INFINITE_VARIANCE = 1e6
 _MOST_PEAKS = 3
+_NUDGE = 1e-4  # of θ, for a second derivative
 _HIDDEN_HEIGHT = 8.0  # how far a narrow peak may rise above the scanned points beside it
 
 
@@ -63,6 +64,8 @@ class _Surface:
         self._likelihoods = Likelihoods(model, layout, rows.codes, rows.values, first, design)
         self._mean, root = (f(design, latent_class) for f in (model.latent_mean, model.latent_root))
         self._spread, self._whitener = np.linalg.norm(root, axis=2), inverse(root)
+        self._model, self._codes = model, rows.codes[first]
+        self._shares_line = layout.plan.shares_grid and root.shape[1] == 1 and design.shape[1] == 1
 
     def line(self, d: int) -> np.ndarray:
         """(steps, cells) values of one dimension."""
@@ -82,14 +85,40 @@ class _Surface:
 
     def scan(self, theta: np.ndarray, d: int) -> tuple[np.ndarray, np.ndarray]:
         """The heights along a `line` through θ, and the part of them that is Warm's log weight."""
-        line, points = self.line(d), theta.copy()
-        heights, pulls = np.empty((2, *line.shape))
-        for k, values in enumerate(line):
-            points[:, d] = values
-            heights[k], pull = self.at(points, self._method == "wle")
-            pulls[k] = pull[:, d]
-        weights = cumulative_simpson(pulls, x=line, axis=0, initial=0)
+        line = self.line(d)
+        heights, pulls = (
+            self._by_tables(line[:, 0]) if self._shares_line else self._by_steps(theta, d)
+        )
+        weights = cumulative_simpson(pulls, x=line, axis=0, initial=0) if pulls.any() else pulls
         return heights + weights, weights
+
+    def _by_steps(self, theta: np.ndarray, d: int) -> np.ndarray:
+        points, found = theta.copy(), []
+        for values in self.line(d):
+            points[:, d] = values
+            height, pull = self.at(points, self._method == "wle")
+            found.append((height, pull[:, d]))
+        return np.swapaxes(found, 0, 1)
+
+    def _by_tables(self, line: np.ndarray) -> np.ndarray:
+        """The same from the items' curves, which is far quicker where everyone has the same."""
+        curves, theta = self._model.curves, np.add.outer([0, -_NUDGE, _NUDGE], line)
+        heights, information, warm = np.zeros((3, len(line), len(self._codes)))
+        for batch in curves.batches(theta.size):
+            curve = curves.curve(batch, theta.reshape(1, 1, -1, 1), np.ones((1, 1)), [self._class])
+            logs, scores, slopes = (
+                np.moveaxis(table.reshape(*table.shape[:2], *theta.shape), 2, 0).swapaxes(2, 3)
+                for table in (curve.log_density(curve.support), *curve.scores, curve.probabilities)
+            )
+            codes, slopes = self._codes[:, batch].T, slopes * scores
+            for category, own in enumerate(logs[0]):
+                heights += own @ (codes == category)
+            if self._method == "wle":
+                bends, seen = (slopes[2] - slopes[1]) / (2 * _NUDGE), (codes >= 0) * 1.0
+                information += (slopes[0] * scores[0]).sum(axis=0) @ seen
+                warm += (bends * scores[0]).sum(axis=0) @ seen
+        heights -= (self._method == "map") * _STEPS[:, None] ** 2 / 2
+        return np.array([heights, 0.5 * warm / (information + FLAT_PRECISION)])
 
 
 def _highest_modes(

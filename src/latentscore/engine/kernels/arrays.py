@@ -11,6 +11,7 @@ import numpy as np
 # What a sweep computes; each includes those before it.
 POSTERIOR, GRADIENT, CURVATURE, INFORMATION = range(4)
 N_LEVELS = 32
+PACK_WIDTH = 5
 
 
 def _record(integers: str, floats: str = "") -> np.dtype:
@@ -46,6 +47,16 @@ class Structure(NamedTuple):
     unions: np.ndarray | None  # see unions.py
 
 
+class Packs(NamedTuple):
+    """The pooled items' unions; see engine/packs.py. A pack's first table stays 0."""
+
+    digits: np.ndarray  # (answers,)
+    items: np.ndarray  # (packs, items)
+    strides: np.ndarray  # the same shape: a person's table is the first + Σ stride × digit
+    first_rows: np.ndarray  # (packs,)
+    sums: np.ndarray  # (sums, 3): a table, and the earlier table and the part that add up to it
+
+
 class Routes(NamedTuple):
     """How parameters reach the items and the latent distribution."""
 
@@ -59,6 +70,7 @@ class Routes(NamedTuple):
     item_order: np.ndarray
     n_pooled: int
     n_static: int
+    packs: Packs | None
 
 
 class Rows(NamedTuple):

@@ -34,7 +34,7 @@ from latentscore.engine.kernels.arrays import (
 )
 from latentscore.engine.kernels.densities import CATEGORICAL
 from latentscore.engine.kernels.items import tabulate
-from latentscore.engine.kernels.unions import list_unions
+from latentscore.engine.kernels.unions import list_packs
 
 LOG_WEIGHT, LOG_PRIOR, POOLED_NORMALISER, POOLED_MASS, DENSITY = range(5)
 N_ACTIVE, N_PUT_BACK, N_STATIC, N_LISTED, USES_POOL = range(5)
@@ -100,7 +100,8 @@ def list_parts(
             listed[n] = versions[j]["first_part"]
             n += (codes[j] < 0) == uses_pool
     work.counts[c, N_PUT_BACK], work.counts[c, USES_POOL] = n * uses_pool, uses_pool
-    n = list_unions(structure.unions, row, c, rows, structure, routes, work.listed[c], n)
+    if n_pooled:
+        n = list_packs(routes.packs, row, rows, structure, work.listed[c], n)
     work.counts[c, N_STATIC] = n
     for i in range(n_pooled, n_items):
         j = routes.item_order[i]

@@ -21,6 +21,7 @@ from latentscore.engine.kernels.items import (
     tabulate,
 )
 from latentscore.engine.kernels.posterior import POOLED_MASS, POOLED_NORMALISER
+from latentscore.engine.kernels.unions import share_packs, sum_packs
 
 
 @inlined
@@ -78,6 +79,8 @@ def tabulate_static(
                 tabulate(p, items.span[p, 0], n_vectors, structure, cells.nodes[c], items)
                 for v in range(n_vectors * (i < routes.n_pooled) * (p == version["first_part"])):
                     add_to(load(items.normaliser, p, v), cells.fields, c, POOLED_NORMALISER, v)
+    if routes.n_pooled:
+        sum_packs(routes.packs, items.normaliser)
 
 
 @inlined
@@ -90,3 +93,5 @@ def share_pooled_mass(
             p = structure.versions[c * n_items + routes.item_order[i]]["first_part"]
             for v in range(items.mass.shape[1]):
                 add_to(load(cells.fields, c, POOLED_MASS, v), items.mass, p, v)
+    if routes.n_pooled:
+        share_packs(routes.packs, items.mass)

@@ -8,8 +8,8 @@ this is compiled.
 import numpy as np
 
 from latentscore.compiled.decorators import inlined
-from latentscore.compiled.simd import exp, load, splat, store
-from latentscore.engine.kernels.arrays import ItemWork, Routes, Rows, Structure
+from latentscore.compiled.simd import add_to, exp, load, splat, store
+from latentscore.engine.kernels.arrays import PACK_WIDTH, ItemWork, Packs, Rows, Structure
 
 
 @inlined
@@ -30,23 +30,41 @@ def negate_union(
 
 
 @inlined
-def list_unions(
-    unions: np.ndarray | None,
-    row: int,
-    c: int,
-    rows: Rows,
-    structure: Structure,
-    routes: Routes,
-    listed: np.ndarray,
-    n: int,
+def list_packs(
+    packs: Packs | None, row: int, rows: Rows, structure: Structure, listed: np.ndarray, n: int
 ) -> int:
-    """List the unions of the pooled items' answers from place `n` on, and return the next place."""
-    if unions is not None:
-        first_answer, codes = structure.first_answer[c], rows.codes[row]
-        for j in routes.item_order[: routes.n_pooled]:
-            listed[n] = p = unions[first_answer[j] + codes[j]]
-            n += p >= 0
+    """List the sums of the pooled items' unions from place `n` on, and return the next place."""
+    if packs is not None:
+        first_answer, codes = structure.first_answer[0], rows.codes[row]
+        for pack in range(len(packs.first_rows)):
+            offset = 0
+            for place in range(PACK_WIDTH):
+                j = np.uint64(packs.items[pack, place])
+                digit = packs.digits[np.uint64(first_answer[j] + codes[j])]
+                offset += packs.strides[pack, place] * digit
+            listed[n] = packs.first_rows[pack] + offset
+            n += offset > 0
     return n
+
+
+@inlined
+def sum_packs(packs: Packs | None, normaliser: np.ndarray) -> None:
+    if packs is not None:
+        for i in range(len(packs.sums)):
+            for v in range(normaliser.shape[1]):
+                earlier = load(normaliser, packs.sums[i, 1], v)
+                store(
+                    earlier + load(normaliser, packs.sums[i, 2], v), normaliser, packs.sums[i, 0], v
+                )
+
+
+@inlined
+def share_packs(packs: Packs | None, mass: np.ndarray) -> None:
+    if packs is not None:
+        for i in range(len(packs.sums) - 1, -1, -1):
+            for v in range(mass.shape[1]):
+                add_to(load(mass, packs.sums[i, 0], v), mass, packs.sums[i, 1], v)
+                add_to(load(mass, packs.sums[i, 0], v), mass, packs.sums[i, 2], v)
 
 
 @inlined

@@ -50,7 +50,7 @@ class Layout:
 
     @cached_property
     def sizes(self) -> tuple[int, int, int, int]:
-        """Numbers of predictors, of parts and packs, of predictors in a part and of axes in an item."""
+        """Numbers of predictors, of tables, of predictors in a part and of axes in an item."""
         versions, parts = self.structure.versions, self.structure.parts
         widest = int((parts["end_predictor"] - parts["first_predictor"]).max())
         packs = self.routes.packs

@@ -64,9 +64,11 @@ class Answers:
         self.place = {item.name: j for j, item in enumerate(items)}
         positions = positions_of(list(self.place), X)
         dtypes = X.dtypes.tolist()
-        plain = [isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in dtypes]
+        plain = [isinstance(dtype, np.dtype) and dtype.kind in "iufb" for dtype in dtypes]
         self.asked = asked = [j for j, position in enumerate(positions) if position >= 0]
         fast = [j for j in asked if plain[positions[j]] and items[j].is_categorical]
+        self._boolean = {j for j in fast if dtypes[positions[j]].kind == "b"}
+        fast = [j for j in fast if not (j in self._boolean and items[j].has_options)]
         fast.sort(key=positions.__getitem__)
         self.packed, self.seen = pack(X, [positions[j] for j in fast], fast, len(items), counted)
         packed = set(fast).difference(np.flatnonzero(self.seen[:, :, OTHER].any(axis=1)).tolist())
@@ -96,7 +98,8 @@ class Answers:
 
     def _tally(self, j: int) -> ItemTally:
         if j not in self.general:
-            return _of_bytes(self.seen[j, 1].tobytes(), self.items[j].missing)
+            tally = _of_bytes(self.seen[j, 1].tobytes(), self.items[j].missing)
+            return tally._replace(boolean=True) if j in self._boolean else tally
         cells = self.general[j]
         if not self.items[j].is_categorical:
             numbers = self.measurements(j)[0][self.counted]

@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import optimize
 from scipy.linalg import null_space
 from scipy.special import expit, gammaln, logit, logsumexp, softmax
+from scipy.stats import norm
 
 
 class Reference:
@@ -157,6 +158,27 @@ class Reference:
     def log_likelihood(self, theta, c=0):
         return sum(self.log_density(item, y, theta, c) for item, y in self.answers.items())
 
+    def log_shape(self, z):
+        """The log density of standardised points, up to a constant."""
+        if not (self.table["kind"] == "shape").any():
+            return -(z**2).sum(axis=1) / 2
+        logits, means, log_sds = (
+            np.array(
+                [
+                    0,
+                    *(
+                        self.value("shape", 0, None, self.dimensions[0], f"{n} {k}")[0]
+                        for k in "23"
+                    ),
+                ]
+            )
+            for n in ("logit", "mean", "log_sd")
+        )
+        shares, sds = softmax(logits), np.exp(log_sds)
+        centre = shares @ means
+        raw = centre + z * np.sqrt(shares @ ((means - centre) ** 2 + sds**2))
+        return np.log(norm.pdf(raw, means, sds) @ shares + 1e-300)
+
     def _joint(self, c):
         """An even grid over each person's prior, and log P(class, node, answers) on it."""
         reach = 9 if len(self.dimensions) == 1 else 6.5
@@ -164,7 +186,7 @@ class Reference:
         z = np.stack(np.meshgrid(*[axis] * len(self.dimensions)), -1)
         z = z.reshape(-1, len(self.dimensions))
         z = z[(z**2).sum(axis=1) <= reach**2]
-        log_weights = -(z**2).sum(axis=1) / 2
+        log_weights = self.log_shape(z)
         log_weights -= logsumexp(log_weights)
         mean, covariance = self.prior(c)
         theta = mean[:, None] + z @ np.linalg.cholesky(covariance).transpose(0, 2, 1)
@@ -202,12 +224,11 @@ class Reference:
 
     def _mode(self, method, c):
         (mean,), (covariance,) = self.prior(c)
-        precision = np.linalg.inv(covariance)
+        whitener = np.linalg.inv(np.linalg.cholesky(covariance))
 
         def height(points, prior=method == "map"):
-            away = points - mean
-            penalty = prior * ((away @ precision) * away).sum(axis=1) / 2
-            return self.log_likelihood(points[None], c)[0] - penalty
+            shape = self.log_shape((points - mean) @ whitener.T)
+            return self.log_likelihood(points[None], c)[0] + prior * shape
 
         def equation(theta):
             gradient = _local(height, theta)[1]

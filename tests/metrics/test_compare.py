@@ -30,6 +30,18 @@ def test_each_model_is_tested_against_the_largest_nested_one(sample):
     assert table.index[table["p_value"].isna()].tolist() == ["rasch", "search"]
 
 
+def test_chosen_impact_is_tested_as_if_it_were_stated(sample):
+    def test(**options):
+        fits = [MNLFA(dif=dif, **options) for dif in (None, sample.dif)]
+        return metrics.compare([m.fit(sample.X, sample.covariates) for m in fits]).iloc[1]
+
+    linear = {"mean": ".", "distribution": "normal"}
+    shrunk = test(**linear, variance="auto")
+    stated = test(**linear, variance=".")
+    assert shrunk["loglik"] < stated["loglik"]
+    assert (shrunk["lr"], shrunk["df"]) == (pytest.approx(stated["lr"], abs=0.01), stated["df"])
+
+
 def test_no_ratio_test_across_classes_dimensions_or_families():
     X = simulate.response_styles(500, 8, "classes", random_state=0).X
     others = [MixedPCM(n_init=2), MultidimPCM(styles=["ers"]), MNLFA(), MNLFA(item_type="gpcm")]

@@ -190,6 +190,8 @@ CASES = {
         equal=[["q0", "q1"], ["q2", "q3"], ["q4", "q5"]],
         dif={"q1": "group"},
     ),
+    "flexible": lambda: moderated(["graded", "gpcm", "binary"] * 2, distribution="flexible"),
+    "flexible and adaptive": lambda: moderated(["normal", "count"] * 3, distribution="flexible"),
     "free ers": lambda: _styled(["ers"], loadings="free"),
     "ers and ars": lambda: _styled(["ers", "ars"]),
     "four dimensions": lambda: _styled(["ers", "mrs"], 2, 8),

@@ -6,6 +6,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from latentscore.data import Sample
 from latentscore.data.groups import Groups
@@ -16,6 +17,7 @@ from latentscore.model import Item, Kind, Model, Status
 
 _KEY_GRAIN = 1024  # weights that are whole multiples of 1/1024 add up exactly
 _FEWEST_IN_A_BOOKLET = 100  # rows, to be worth interpolating
+_SUMS_BY_A_PRODUCT = 20_000  # numbers, from which a sparse product is quicker
 _GROUPED_ROWS = 2048  # for a block, whose rows each keep a whole grid
 _MOST_ITEMS_WITH_REPEATS = 10  # with more free items, few people give the same answers
 
@@ -123,7 +125,18 @@ class Grouping(NamedTuple):
         return self.order[self.starts[:-1]]
 
     def sums(self, by_row: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(by_row.take(self.order, axis=0), self.starts[:-1])
+        if by_row.size < _SUMS_BY_A_PRODUCT:
+            return np.add.reduceat(by_row.take(self.order, axis=0), self.starts[:-1])
+        members = sparse.csr_array((np.ones(len(by_row)), self.order, self.starts))
+        return (members @ by_row.reshape(len(by_row), -1)).reshape(-1, *by_row.shape[1:])
+
+
+def sum_by_label(labels: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct labels, and the sum of each one's terms."""
+    if not len(labels):
+        return labels, terms
+    grouping = Grouping.of(labels)
+    return grouping.labels, grouping.sums(terms)
 
 
 @dataclass(frozen=True, eq=False)

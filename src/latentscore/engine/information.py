@@ -10,7 +10,7 @@ import numpy as np
 
 from latentscore.compiled.simd import LANES
 from latentscore.engine.backends.threads import serial_blas
-from latentscore.engine.blocks import Block
+from latentscore.engine.blocks import Block, sum_by_label
 from latentscore.engine.group_information import beyond_the_items
 from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.kernels.arrays import INFORMATION, POSTERIOR, Nodes, Output
@@ -45,7 +45,7 @@ class Information:
             self.gradient + other.gradient,
             self.matrix + other.matrix,
             self.score_products + other.score_products,
-            *_sum_by_label(
+            *sum_by_label(
                 np.concatenate([self.clusters, other.clusters]),
                 np.concatenate([self.cluster_scores, other.cluster_scores]),
             ),
@@ -88,7 +88,7 @@ def information(
     if observed:
         gradient = parameters.gather(out.gradient)
         products = parameters.tiles.dense(parameters.gather_tiles(out.curvature)) - products
-    return Information(gradient, products, spread, *_sum_by_label(labels, by_person))
+    return Information(gradient, products, spread, *sum_by_label(labels, by_person))
 
 
 def _in_groups(groups: GroupPosteriors, robust: bool, observed: bool) -> Information:
@@ -107,7 +107,7 @@ def _in_groups(groups: GroupPosteriors, robust: bool, observed: bool) -> Informa
         clusters = block.clusters[first_rows] if robust and block.clusters is not None else None
         spread = weighted.T @ weighted if robust and clusters is None else np.zeros((0, 0))
     labels = np.zeros(0, np.int64) if clusters is None else clusters
-    by_cluster = _sum_by_label(labels, weighted[: len(labels)])
+    by_cluster = sum_by_label(labels, weighted[: len(labels)])
     return Information(weighted.sum(axis=0), matrix, spread, *by_cluster)
 
 
@@ -148,6 +148,7 @@ def _factors(
     recipe = polynomial_recipe(layout.n_dimensions, layout.is_concave)[: None if observed else 1]
     width, n_vectors = -(-len(recipe) // LANES) * LANES, len(nodes.log_weights)
     stride = _FACTOR_COLUMNS // (width * n_classes) | 1
+    used = slice(None if observed else 1)
     for first in range(0, block.n_cells, stride):
         end = min(first + stride, block.n_cells)
         work, louis = (
@@ -155,7 +156,8 @@ def _factors(
             louis_work(layout, recipe, n_vectors, end - first),
         )
         sweep(job._replace(first=first, end=end), *work, NO_KNOTS, louis, out)
-        yield slice(first, end), louis.factors.reshape(size, end - first, n_classes, width)
+        factors = louis.factors.reshape(size, end - first, n_classes, width)
+        yield slice(first, end), factors[..., used]
 
 
 def _chunks(
@@ -173,9 +175,3 @@ def _chunks(
         if observed:
             means -= scores[:, :, None] * shares
         yield _Chunk(factors, scores)
-
-
-def _sum_by_label(labels: np.ndarray, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    order = np.argsort(labels, kind="stable")
-    distinct, starts = np.unique(labels[order], return_index=True)
-    return distinct, np.add.reduceat(terms[order], starts) if len(starts) else terms

@@ -14,7 +14,7 @@ from latentscore.fit.identification import Overlap
 from latentscore.fit.optimiser import Ascent, Solution
 from latentscore.fit.problem import Problem, Settings
 from latentscore.fit.search.candidates import candidate_effects
-from latentscore.fit.search.shrinkage import unshrunk
+from latentscore.fit.unchosen import with_impact_in_full
 from latentscore.inference.covariance import Curvature, curvature_at, invert
 from latentscore.model import Kind, Model, Row, Status
 from latentscore.model.constraints import ParameterMap
@@ -62,26 +62,14 @@ class DifTester:
     """Tests around one fitted model. All other DIF stays as it is in that model."""
 
     def __init__(self, calibration: Calibration, settings: Settings) -> None:
-        training = calibration.fitted_people("Fit it to the data to test for DIF.")
+        calibration.fitted_people("Fit it to the data to test for DIF.")
+        training = with_impact_in_full(calibration, settings).fitted_people("")
         optimum = training.optimum
         self._fitted = _Fit(optimum.model, optimum.rule, optimum.at_edge)
         self._model, self._design = optimum.model, calibration.schema.design
         self._runner, self._robust = calibration.runner(), calibration.is_robust
         self._clustered, self._settings = training.dataset.clustered, settings
         self._overlap = Overlap(self._runner, len(self._model.items))
-        # Impact that "auto" shrank or left out would pass for DIF.
-        plain, is_chosen = unshrunk(self._model), calibration.options.get("variance") == "auto"
-        columns = self._design.columns("." if is_chosen else None)
-        rows = [
-            Row(Kind.LOG_VARIANCE, -1, d, k) for d in range(len(plain.dimensions)) for k in columns
-        ]
-        plain = plain.with_free(row for row in rows if row not in plain.table.number)
-        if (plain.priors, plain.table.rows) != (self._model.priors, self._model.table.rows):
-            solution = self._climb(plain)
-            self._model, self._fitted = (
-                solution.model,
-                _Fit(solution.model, solution.rule, solution.at_edge),
-            )
 
     def hypotheses(
         self, items: Iterable[int], terms: Sequence[Term], kind: str, by_threshold: bool

@@ -116,11 +116,13 @@ def released(solution: Solution) -> Solution:
         return np.abs(penalty.at(fit.model.values[problem.parameters.free_rows]).excess)
 
     before = excess(solution)
-    lifted = (before > 0) & np.isfinite(penalty.strongest)
-    while lifted.any() and solution.converged:
+    # Idle limits go too, or they would take over from their neighbours.
+    lifted = np.isfinite(penalty.strongest)
+    allowed = before + before[lifted].max(initial=0) / 2 + _FARTHEST_RELEASE
+    while before[lifted].any() and solution.converged:
         problem.penalty = penalty._replace(radius=np.where(lifted, np.inf, penalty.radius))
         free = Ascent(problem, solution.model, solution.rule).finish()
-        runs_away = lifted & ((excess(free) > before + _FARTHEST_RELEASE) | (not free.converged))
+        runs_away = lifted & ((excess(free) > allowed) | (not free.converged))
         if not runs_away.any():
             return replace(free, n_iter=solution.n_iter + free.n_iter)
         lifted &= ~runs_away

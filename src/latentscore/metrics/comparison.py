@@ -13,6 +13,9 @@ from latentscore.data.messages import listed, shown
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.blocks import Block
 from latentscore.exceptions import DataWarning, InputError, warn
+from latentscore.fit.problem import Settings
+from latentscore.fit.progress import Progress
+from latentscore.fit.unchosen import with_impact_in_full
 from latentscore.inference.covariance import effective_parameters
 from latentscore.model import SHIFT, Item, Kind, Row, Status
 from latentscore.results.calibration import Calibration, FitStatistics, calibration_of
@@ -48,6 +51,8 @@ def compare(*models: Any) -> pd.DataFrame:
     With sampling weights or clusters, `lr` is divided by `scaling`, as in Satorra and Bentler's
     (2001) difference test. One more random effect is tested on the edge of its range, against
     an even mixture of χ² with `df` and `df` − 1 degrees of freedom (Stram & Lee, 1994).
+    For its test, a model with "auto" impact is fitted again with every main effect and without
+    shrinkage, so `lr` need not follow from `loglik`.
 
     Examples
     --------
@@ -57,7 +62,8 @@ def compare(*models: Any) -> pd.DataFrame:
     >>> table.loc["TwoPL", "against"]
     'PartialCredit'
     """
-    fits = {name: calibration_of(model) for name, model in _named(models).items()}
+    named = _named(models)
+    fits = {name: calibration_of(model) for name, model in named.items()}
     statistics = {name: _statistics(name, fit) for name, fit in fits.items()}
     _check_same_answers(fits, statistics)
     columns = ("loglik", "n_params", "aic", "bic", "converged")
@@ -69,6 +75,12 @@ def compare(*models: Any) -> pd.DataFrame:
     for criterion in ("aic", "bic"):
         table[f"delta_{criterion}"] = table[criterion] - table[criterion].min()
     table["after_search"] = [fit.follows_search for fit in fits.values()]
+    with serial_blas(), Progress("Refitting without shrinkage") as progress:
+        for name, fit in fits.items():
+            if fit.training is not None and not fit.follows_search:
+                settings = Settings(named[name].tol, named[name].max_iter, progress)
+                fits[name] = with_impact_in_full(fit, settings)
+                statistics[name] = _statistics(name, fits[name])
     effective = cache(lambda name: _effective_parameters(fits[name]))
     tests = [_ratio_test(name, fits, statistics, effective) for name in fits]
     return table.join(pd.DataFrame(tests, table.index))
@@ -164,6 +176,11 @@ def _ratio_test(
     is_robust = any(fit.is_robust for fit in pair)
     obstacles = {
         "a search chose the effects": any(fit.follows_search for fit in pair),
+        "lifting the shrinkage needs the answers": any(
+            fit.training is None and "shrinkage" in fit.reports for fit in pair
+        ),
+        "no χ² test holds between a normal and a flexible shape": pair[0].model.has_shape
+        != pair[1].model.has_shape,
         "the fits have different clusters or kinds of weight": (own.errors, own.n_clusters)
         != (base.errors, base.n_clusters),
         "scaling the ratio for weights or clusters needs the answers": is_robust

@@ -13,17 +13,17 @@ from latentscore.data.limits import MAX_LEVELS, check_limit
 from latentscore.engine.backends.datasets import Dataset, InMemory
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
-from latentscore.engine.blocks import Block
-from latentscore.engine.information import _sum_by_label
+from latentscore.engine.blocks import Block, sum_by_label
 from latentscore.exceptions import InputError
 from latentscore.fit.identification import Overlap
 from latentscore.fit.optimiser import Ascent
+from latentscore.fit.priors import released
 from latentscore.fit.problem import Problem, Settings
 from latentscore.fit.progress import Progress
 from latentscore.fit.search.shrinkage import unshrunk
 from latentscore.inference.covariance import Uncertainty, uncertainty_at
 from latentscore.inference.scale import Optimum, normalise, through_the_rule
-from latentscore.metrics.reliability import _group_labels
+from latentscore.metrics.reliability import group_labels
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Kind, Model, Row
 from latentscore.results.calibration import Calibration, calibration_of
@@ -112,7 +112,7 @@ def _appended(model: Any, by: Any) -> _Groups:
     """The groups as further columns of the design."""
     people = Respondents.of(model, None, None, in_groups=True)
     sample, design = people.sample, people.calibration.schema.design
-    labels = _group_labels(by, people, None, None)
+    labels = group_labels(by, people, None, None)
     codes, names = pd.factorize(labels.where(people.weights > 0), sort=True)
     check_limit("groups", len(names), MAX_LEVELS, "by must name groups, not a measurement.")
     if len(names) < 2 or (codes[people.rows] < 0).any():
@@ -149,15 +149,16 @@ def _with_free_means(
         raise InputError(
             "These groups share no item that is free of DIF, so their means have no common scale."
         )
-    solution = Ascent(problem := Problem(model, runner, settings), model, optimum.rule).finish()
-    # The scores' scale is kept, wherever the groups' own columns are 0.
-    rule = "marginal" if calibration.scale_rule == "reference" else calibration.scale_rule
-    scaled = normalise(solution.model, problem.rescaling, rule, groups.design, runner)
-    again = Optimum(solution.model, solution.rule, problem.penalty, solution.at_edge, *scaled[2:])
+    problem = Problem(model, runner, settings)
+    solution = released(Ascent(problem, model, optimum.rule).finish())
+    # The scores' scale is kept by giving the whole sample the mean and SD that it had.
+    scaled = normalise(solution.model, problem.rescaling, "marginal", groups.design, runner)
+    penalty = solution.problem.penalty
+    again = Optimum(solution.model, solution.rule, penalty, solution.at_edge, *scaled[2:])
     covariance, undetermined = uncertainty_at(again, runner, calibration.is_robust)
-    covariance = through_the_rule(covariance, scaled.model, rule, groups.design, runner)
+    covariance = through_the_rule(covariance, scaled.model, "marginal", groups.design, runner)
     origin, unit = np.zeros((1, len(model.dimensions))), np.ones(len(model.dimensions))
-    for freedom in problem.rescaling.freedoms * (rule != calibration.scale_rule):
+    for freedom in problem.rescaling.freedoms:
         mean, sd = calibration.population.mean_and_sd(freedom.dimensions[0])
         if freedom.is_unit:
             unit[list(freedom.dimensions)] = 1 / sd
@@ -188,7 +189,7 @@ def _of_the_covariates(
         _deviations, groups.columns, groups.cuts, model, means, runner.frequency_weights
     )
     labels, by_cluster, squares = map(np.concatenate, zip(*found, strict=True))
-    return (_sum_by_label(labels, by_cluster)[1] ** 2).sum(axis=0) + squares.sum(axis=0)
+    return (sum_by_label(labels, by_cluster)[1] ** 2).sum(axis=0) + squares.sum(axis=0)
 
 
 def _deviations(
@@ -205,7 +206,7 @@ def _deviations(
     )
     if (units := block.groups if block.clusters is None else block.clusters) is not None:
         weights = rows.weights ** (0.5 if are_counts and block.clusters is None else 1)
-        return [(*_sum_by_label(units, apart[pattern] * weights[:, None, None]), apart[:0])]
+        return [(*sum_by_label(units, apart[pattern] * weights[:, None, None]), apart[:0])]
     weights = np.bincount(pattern, rows.weights ** (1 if are_counts else 2))
     return [(np.zeros(0), apart[:0], np.tensordot(weights, apart**2, 1)[None])]
 

@@ -93,7 +93,7 @@ def reliability(
 
     if by is None:
         return within(people.rows)
-    labels = _group_labels(by, people, X, covariates).iloc[people.rows]
+    labels = group_labels(by, people, X, covariates).iloc[people.rows]
     codes, names = pd.factorize(labels, sort=True)
     if not len(names):
         raise InputError("by is missing for everyone.")
@@ -133,7 +133,7 @@ def _marginal(model: Model, design: np.ndarray, weights: np.ndarray) -> np.ndarr
     return 1 - error / (moments.diagonal()[1:] - moments[0, 1:] ** 2)
 
 
-def _group_labels(by: Any, people: Respondents, X: Any, covariates: Any) -> pd.Series:
+def group_labels(by: Any, people: Respondents, X: Any, covariates: Any) -> pd.Series:
     index = people.sample.index
     if not isinstance(by, str):
         if np.ndim(by) != 1:

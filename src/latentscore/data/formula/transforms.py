@@ -105,7 +105,7 @@ def evaluate(
 def bend(x: ArrayLike, low: ArrayLike, knot: ArrayLike, high: ArrayLike) -> np.ndarray:
     """The curved term of a natural cubic spline with three knots, in the unit of `x`.
 
-    It is 0 below `low` and straight above `high`. The arguments broadcast.
+    It is flat below `low`, straight above `high`, and 0 at 0. The arguments broadcast.
 
     Examples
     --------
@@ -113,11 +113,15 @@ def bend(x: ArrayLike, low: ArrayLike, knot: ArrayLike, high: ArrayLike) -> np.n
     [0.0, 0.25, 1.5, 3.0, 4.5]
     """
     span = np.subtract(high, low, dtype=float)
-    at, inner = (np.subtract(value, low, dtype=float) / span for value in (x, knot))
+    at, origin, inner = (np.subtract(value, low, dtype=float) / span for value in (x, 0, knot))
+    return span * (_unit_bend(at, inner) - _unit_bend(origin, inner))
+
+
+def _unit_bend(at: np.ndarray, inner: np.ndarray) -> np.ndarray:
     inside = np.clip(at, 0, 1)
     # Beyond the last knot the cubes cancel, which is exact only if they are never formed.
     curve = inside**3 - np.maximum(inside - inner, 0) ** 3 / (1 - inner)
-    return span * (curve + 3 * inner * np.maximum(at - 1, 0))
+    return curve + 3 * inner * np.maximum(at - 1, 0)
 
 
 def learn_state(node: Node, over: Over) -> State:

@@ -108,7 +108,8 @@ class ThreadRunner(Runner):
         self.blocks = fitting_blocks(sample, answer_keys, n_jobs)
         first = self.blocks[0]
         # In several dimensions, even a small sample is work enough for two threads.
-        if len(self.blocks) == 1 and answer_keys.n_dimensions > 1 and first.n_cells >= 200:
+        enough = 200 if answer_keys.n_dimensions > 1 else 4000
+        if len(self.blocks) == 1 and first.n_cells >= enough:
             self.blocks = first.halves()
 
     def total(self, function: Callable[..., Sum], *arguments: Any) -> Sum:

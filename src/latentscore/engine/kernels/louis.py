@@ -2,7 +2,8 @@
 
 The score is smooth in θ, so it is expanded in the posterior's own orthonormal polynomials. The
 routes are written as columns of `factors`; one matrix product then sums their outer products
-over people. Here the lanes of a vector are polynomials.
+over people. Here the lanes of a vector are polynomials. The mean score alone needs only the
+constant one, and then the lanes stay nodes until the sums are taken.
 """
 
 import math
@@ -44,7 +45,7 @@ def add_factors(
     row, n_items = rows.cell_start[cell], rows.codes.shape[1]
     design = rows.patterns[rows.cell_pattern[cell]]
     for group in range(len(work.basis) // LANES):
-        _transpose(c, group, cells, work)
+        _weigh(c, group, cells, work)
         for j in range(n_items):
             if rows.codes[row, j] >= 0:
                 u, answer = c * n_items + j, structure.first_answer[c, j] + rows.codes[row, j]
@@ -92,8 +93,17 @@ def _orthonormalise(c: int, cells: CellWork, work: LouisWork) -> None:
 
 
 @inlined
-def _transpose(c: int, group: int, cells: CellWork, work: LouisWork) -> None:
+def _weigh(c: int, group: int, cells: CellWork, work: LouisWork) -> None:
     """Put eight polynomials side by side for each active node, times each axis."""
+    if len(work.recipe) == 1:
+        for axis in range(work.weighted.shape[0]):
+            summed = splat(0.0)
+            for v in cells.active[c, : cells.counts[c, N_ACTIVE]]:
+                term = load(work.basis, 0, v) * load(cells.nodes, c, axis, v)
+                store(term, work.weighted, axis, v)
+                summed += term
+            store(splat(total(summed)), work.totals, axis)
+        return
     n_nodes = cells.counts[c, N_ACTIVE] * LANES
     for q in range(n_nodes):
         v = cells.active[c, q // LANES]
@@ -135,6 +145,11 @@ def _item_scores(
             part = structure.parts[link["part"]]
             for k in range(part["first_predictor"], part["end_predictor"]):
                 even, odd, q = splat(0.0), splat(0.0), 0
+                if len(work.recipe) == 1:
+                    for v in active:
+                        even += load(expected, k, v) * load(weighted, axis, v)
+                    add_to(splat(-total(even)), work.scores, k, a)
+                    continue
                 for v in active:
                     at = expected[k, v]
                     even += at[0] * load(weighted, axis, q) + at[2] * load(weighted, axis, q + 2)

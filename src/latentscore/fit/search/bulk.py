@@ -20,6 +20,7 @@ _WIDE_SDS = {0.35: 1.0, 0.8: 1.0, 1.6: 0.4}
 _WIDE_SHARES = {0.01: 1.0, 0.05: 1.0, 0.12: 1.0, 0.25: 1.0, 0.4: 0.6, 0.55: 0.2}
 _WIDER_BY = 2.5  # or the two parts of the mixture could trade places
 _SURE_OF_A_SPREAD = 0.95
+_FARTHEST = 12.0  # SDs, beyond which a density would round to 0
 _MOST_KNOTS, _STEPS = 30, 4  # of the grid of shifts
 _CONTRASTS_FOR_THE_MIXTURE = 40
 
@@ -130,7 +131,9 @@ def weigh(displacements: Displacements, is_trusted: np.ndarray) -> Bulk:
         """(contrasts, shifts, items)."""
         if sd not in known:
             total = np.where(is_seen, variances[:, None] + sd**2 * ~is_trusted, 1.0)
-            known[sd] = np.where(is_seen, np.exp(-squares / total / 2) / np.sqrt(total), 1) + 1e-300
+            logs = (squares / total + np.log(total)) * is_seen
+            # Single precision is ample, and its logarithms are several times as fast.
+            known[sd] = np.exp(np.minimum(logs, _FARTHEST**2) / -2, dtype=np.float32)
         return known[sd]
 
     def parts(option: tuple[float, ...], at: slice) -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +141,8 @@ def weigh(displacements: Displacements, is_trusted: np.ndarray) -> Bulk:
         return (1 - share) * density(spread)[at], share * density(wide)[at]
 
     some = slice(None, None, -(-len(estimates) // _CONTRASTS_FOR_THE_MIXTURE))
-    logs = np.array([np.log(np.add(*parts(option, some))).sum(axis=2) for option in options])
+    ones = np.ones(estimates.shape[1], np.float32)
+    logs = np.array([np.log(np.add(*parts(option, some))) @ ones for option in options], float)
     weights = softmax(
         logsumexp(logs + log_widths[some], axis=2).sum(axis=1) + [o[3] for o in options]
     )
@@ -146,8 +150,8 @@ def weigh(displacements: Displacements, is_trusted: np.ndarray) -> Bulk:
     stands_out, moments = np.zeros(estimates.shape), np.zeros((2, len(estimates)))
     for k, weight in zip(likely, weights[likely] / weights[likely].sum(), strict=True):
         narrow, wide = parts(options[k], slice(None))
-        posterior = weight * softmax(np.log(narrow + wide).sum(axis=2) + log_widths, axis=1)
-        stands_out += np.einsum("cs,csj->cj", posterior, wide / (narrow + wide))
+        posterior = weight * softmax(np.log(narrow + wide) @ ones + log_widths, axis=1)
+        stands_out += (posterior[:, None] @ (wide / (narrow + wide)))[:, 0]
         moments += [(posterior * shifts).sum(axis=1), (posterior * shifts**2).sum(axis=1)]
     spread = np.array([option[0] for option in options])
     is_sure = weights[spread > 0].sum() > _SURE_OF_A_SPREAD
@@ -171,7 +175,8 @@ def _grid(displacements: Displacements) -> tuple[np.ndarray, np.ndarray]:
     ):
         tells = np.isfinite(variance) & (np.abs(loading) > 0.1 * np.abs(loading).max())
         if tells.any():
-            knots = np.quantile(own[tells] / loading[tells], np.linspace(0, 1, n_knots))
-            knots = [knots[0] - 3 * error, *knots, knots[-1] + 3 * error]
-            row[:] = np.interp(places, np.arange(n_knots + 2), knots)
+            knots = np.sort(own[tells] / loading[tells])
+            ranks = [0, *(1 + (n_knots - 1) * np.arange(len(knots)) / max(len(knots) - 1, 1))]
+            ends = knots[0] - 3 * error, knots[-1] + 3 * error
+            row[:] = np.interp(places, [*ranks, n_knots + 1], [ends[0], *knots, ends[1]])
     return shifts, np.log(np.asarray(np.gradient(shifts, axis=1)) + 1e-12)

@@ -12,11 +12,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from latentscore.engine.blocks import Block
+from latentscore.engine.blocks import Block, sum_by_label
 from latentscore.engine.estep import on_nodes
 from latentscore.engine.group_links import Links
 from latentscore.engine.groups import GroupPosteriors
-from latentscore.engine.information import Information, _sum_by_label, row_scores
+from latentscore.engine.information import Information, row_scores
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Nested, Rule
 from latentscore.fit.job import Fit
@@ -164,7 +164,7 @@ def _products(
         clusters = block.clusters[part] if block.clusters is not None else none[0]
         if groups is not None:  # only whole groups are independent
             first = np.unique(groups, return_index=True)[1]
-            own, weights = _sum_by_label(groups, own.T)[1].T, weights[first]
+            own, weights = sum_by_label(groups, own.T)[1].T, weights[first]
             clusters = clusters[first] if is_clustered else clusters
         roots = np.sqrt(weights)
         own *= roots
@@ -173,7 +173,7 @@ def _products(
             own @ roots,
             own @ own.T,
             np.zeros((0, 0)) if is_clustered else weighted @ weighted.T,
-            *(_sum_by_label(clusters, weighted.T) if is_clustered else none),
+            *(sum_by_label(clusters, weighted.T) if is_clustered else none),
         )
         total = sums if total is None else total + sums
     assert total is not None

@@ -75,13 +75,14 @@ class Impact:
             job = with_columns(fit.job, [recipe for term in added for recipe in term.recipes])
             column = column_of(job.schema.design)
             model = fit.solution.model.without(self._rows(present - wanted, column))
-            other = fit.refitted(self._steadied(job, self._with(added, job, model)), job)
-            if not added:
-                return other
+            model = _like(self._with(added, job, model), fit.solution.model, job)
+            other = fit.refitted(self._steadied(job, model), job)
             if 2 * (other.solution.loglik - fit.solution.loglik) > cost:
                 fit = other
             else:
                 may_add = False
+            if not added:
+                break
         return fit
 
     def shrinkable(self, job: Job, model: Model) -> list[Shrinkable]:
@@ -108,8 +109,9 @@ class Impact:
             self._size * np.array([len(t.recipes) for t in terms]),
         )
         profile = impact_profile(fit, rows, NewColumns.measured(design, [*absent.values()], runner))
-        costs = as_often_by_chance(_costs(terms, runner.n), sizes)
-        costs *= profile.design_effects(sizes.cumsum() - sizes)
+        inflation = profile.design_effects(sizes.cumsum() - sizes)
+        single = _costs(terms, runner.n) * caution(runner.n / inflation.min())
+        costs = as_often_by_chance(single, sizes) * inflation
         number = {term: k for k, term in enumerate(terms)}
         needs = [[k, *(number[m] for m in t.needs if m in number)] for k, t in enumerate(terms)]
         is_in = np.array([term in present for term in terms])
@@ -181,6 +183,22 @@ class Impact:
         ]
 
 
+def _like(model: Model, other: Model, job: Job) -> Model:
+    """The model with the other's impact, as nearly as its own terms can give that.
+
+    Bends have large coefficients that cancel, so what is left of them would be a hopeless start.
+    """
+    table, covariance, starts = model.table, job.runner.totals.design_covariance, {}
+    for kind, d in product(_WEAK_SD, range(len(model.dimensions))):
+        is_own = table.is_a(kind) & table.is_impact & table.has(Status.FREE) & (table.position == d)
+        own = table.column[is_own].tolist()
+        rows = [Row(kind, -1, d, column) for column in range(len(covariance))]
+        lost = covariance[own] @ [other.value(row) - model.value(row) for row in rows]
+        changes = np.linalg.lstsq(covariance[np.ix_(own, own)], lost)[0]
+        starts |= {rows[k]: model.value(rows[k]) + x for k, x in zip(own, changes, strict=True)}
+    return model.with_known(starts)
+
+
 def _costs(terms: list[_Term], n: float) -> np.ndarray:
     """More candidates give more chances of a false alarm; a covariate's bends count as one."""
     sorts = [(term.kind, bool(term.needs)) for term in terms]
@@ -188,4 +206,4 @@ def _costs(terms: list[_Term], n: float) -> np.ndarray:
     for sort, term in zip(sorts, terms, strict=True):
         chances[sort].add(term.needs or term)
     costs = [_COSTS[sort] + 2 * np.log(max(len(chances[sort]) / 3, 1)) for sort in sorts]
-    return np.array(costs) * caution(n) + max(np.log(n / 1000), 0)
+    return np.add(costs, max(np.log(n / 1000), 0))

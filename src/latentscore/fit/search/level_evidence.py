@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from latentscore.engine.blocks import Block, scramble
-from latentscore.engine.information import _sum_by_label
+from latentscore.engine.blocks import Block, scramble, sum_by_label
 from latentscore.fit.job import Fit
 from latentscore.fit.search.bulk import independent_variances
 from latentscore.fit.search.evidence import BaselineScores, has_few_groups
@@ -34,7 +33,7 @@ class _Sums:
 
     def __add__(self, other: "_Sums") -> "_Sums":
         pairs = list(zip(vars(self).values(), vars(other).values(), strict=True))
-        by_cluster = _sum_by_label(*map(np.concatenate, pairs[5:]))
+        by_cluster = sum_by_label(*map(np.concatenate, pairs[5:]))
         return _Sums(*[*(a + b for a, b in pairs[:5]), *by_cluster])
 
 
@@ -55,7 +54,7 @@ def _sums(
 
     if groups is not None and not by_row:  # only whole groups are independent
         first = np.unique(keys := keys_of(groups), return_index=True)[1]
-        scores, level, weights = _sum_by_label(keys, scores)[1], level[first], weights[first]
+        scores, level, weights = sum_by_label(keys, scores)[1], level[first], weights[first]
         clusters = None if clusters is None else clusters[first]
     order, weighted, by_level = np.argsort(level, kind="stable"), scores * weights[:, None], []
     for own in np.split(order, np.searchsorted(level[order], range(1, n_levels))):
@@ -66,7 +65,7 @@ def _sums(
         )
     by_cluster = level[:0], weighted[:0]
     if clusters is not None:
-        by_cluster = _sum_by_label(keys_of(clusters), weighted)
+        by_cluster = sum_by_label(keys_of(clusters), weighted)
     return _Sums(*[*map(np.array, zip(*by_level, strict=True)), *by_cluster])
 
 

@@ -152,7 +152,9 @@ def _from_the_other_levels(
 
 def _medians(values: np.ndarray) -> np.ndarray:
     """Of each column's known values, or 0 if it has none."""
-    return np.nanmedian(np.where(np.isnan(values).all(axis=0), 0.0, values), axis=0)
+    ordered, n_known = np.sort(values, axis=0), np.isfinite(values).sum(axis=0)
+    middles = np.take_along_axis(ordered, np.array([(n_known - 1) // 2, n_known // 2]), axis=0)
+    return np.nan_to_num(middles.mean(axis=0))  # nanmedian takes many times as long
 
 
 def _with_a_baseline(chances: np.ndarray, is_seen: np.ndarray, targets: list[Row]) -> np.ndarray:

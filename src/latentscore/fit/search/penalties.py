@@ -24,8 +24,9 @@ _FOR_IMPACT = 20.0
 def penalised_groups(effects: Sequence[Effect], n: float, inflation: np.ndarray) -> Groups:
     """The effects with their penalties, and the moves that keep every effect's prerequisites."""
     sizes = np.array([len(effect.rows) for effect in effects])
-    first = _FIRST * caution(n) + max(np.log(n / 1000), 0)
-    further = min(_FURTHER * caution(n) + 2 * max(np.log(n / 500), 0), first - 2)
+    care = caution(n / inflation.min())
+    first = _FIRST * care + max(np.log(n / 1000), 0)
+    further = min(_FURTHER * care + 2 * max(np.log(n / 500), 0), first - 2)
     # More terms give an item more chances of a false alarm.
     n_terms = len({effect.term for effect in effects})
     item_penalty = float(first - further + 2 * np.log(max(n_terms / 3, 1)))

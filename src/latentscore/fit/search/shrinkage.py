@@ -138,8 +138,7 @@ def _weighed(
         return ratios / (1 + ratios)
 
     shares = kept(_SIZES)
-    weights = softmax(
-        log_prior + (shares * pulls**2 / precisions + np.log1p(-shares)).sum(axis=1) / 2
-    )
+    ratios = shares * pulls**2 / precisions - np.log1p(np.outer(_SIZES**2, precisions))
+    weights = softmax(log_prior + ratios.sum(axis=1) / 2)
     sd = np.interp(weights @ shares.mean(axis=1), kept(_FINE_SIZES).mean(axis=1), _FINE_SIZES)
     return float(sd), float(1 - weights[0])

@@ -1,0 +1,203 @@
+"""What "auto" chooses, on data that would mislead a search for DIF."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from models.cases import draw, frame
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from latentscore import MNLFA, load, metrics, score
+from latentscore.exceptions import InputError
+
+
+def standardised(x):
+    return (x - x.mean()) / x.std()
+
+
+def answers(rng, theta, item_type="binary", n_items=12, shift=0.0, centre=0.0):
+    places = np.linspace(-1.2, 1.2, n_items) + centre
+    return frame(draw(rng, item_type, 1.6 * (theta[:, None] - places) + shift).T)
+
+
+def choices(model):
+    return dict(model.calibration_.reports["choices"].to_numpy())
+
+
+def error(model, theta):
+    return np.sqrt(np.mean((model.score()["theta"] - theta) ** 2))
+
+
+def curved(rng, n=3000, shape=lambda age, sex: 0.5 * age - 0.5 * age**2):
+    people = pd.DataFrame({"age": rng.normal(size=n), "sex": rng.integers(0, 2, n)})
+    theta = standardised(shape(*people.to_numpy().T) + rng.normal(size=n))
+    return answers(rng, theta), people, theta
+
+
+def skewed(rng, n=2000):
+    group = np.arange(n) % 2
+    theta = standardised(rng.exponential(size=n) + group)
+    return answers(rng, 1.5 * theta, "graded", 9, centre=1), pd.DataFrame({"group": group}), theta
+
+
+def countries(rng, shifts, n=600):
+    """`shifts` has a row for each country. Its true means are on the scale of the scores."""
+    group = np.arange(len(shifts)).repeat(n)
+    means = rng.normal(0, 0.3, len(shifts))
+    theta = rng.normal(means[group])
+    people = pd.DataFrame({"country": [f"c{g:02d}" for g in group]})
+    X = answers(rng, theta, n_items=shifts.shape[1], shift=shifts[group])
+    return X, people, (means - means.mean()) / theta.std()
+
+
+def one_sided(rng, n_groups=10):
+    shifts = np.zeros((n_groups, 12))
+    for row in shifts:
+        row[rng.choice(12, 3, replace=False)] = rng.choice([-1.2, 1.2])
+    return shifts
+
+
+@pytest.mark.filterwarnings("error::latentscore.exceptions.BoundaryWarning")
+@pytest.mark.parametrize(
+    ("shape", "formula"),
+    [
+        (lambda age, sex: 0.5 * age - 0.5 * age**2, "age + I(age**2)"),
+        (lambda age, sex: np.sin(2 * age), "bs(age, df=7)"),
+        (lambda age, sex: age * (sex - 0.5) * 1.5, "age * sex"),
+    ],
+)
+def test_bends_and_interactions_are_impact(shape, formula):
+    flagged = []
+    for rng in np.random.default_rng(0).spawn(4):
+        X, people, theta = curved(rng, shape=shape)
+        model = MNLFA().fit(X, people)
+        told = MNLFA(mean=f"sex + {formula}", variance=None, dif=None).fit(X, people)
+        assert model.score()["theta"].corr(pd.Series(theta)) > (
+            told.score()["theta"].corr(pd.Series(theta)) - 0.01
+        )
+        flagged.append(model.dif_["item"].nunique())
+    assert np.mean(flagged) <= 1
+
+
+def test_a_sharp_bend_in_a_skewed_covariate():
+    """Its bends are nearly collinear, so dropping one must not leave the others as they were."""
+    rng = np.random.default_rng(0)
+    x = np.exp(rng.normal(size=6000) / 2)
+    theta = standardised(0.6 * standardised(x - x**2 / 1.5) + rng.normal(size=len(x)))
+    X = answers(rng, theta, "normal", 8)
+    model, plain = MNLFA(item_type="normal"), MNLFA(item_type="normal").fit(X)
+    assert model.fit(X, pd.DataFrame({"x": x})).converged_
+    assert error(model, theta) < error(plain, theta)
+
+
+def test_the_reference_scale_is_where_the_covariates_are_zero():
+    X, people, _ = curved(np.random.default_rng(0))
+    model = MNLFA(scale="reference").fit(X, people)
+    assert "bend" in model.spec_["mean"]
+    fit = model.calibration_
+    at_zero = fit.schema.design.matrix(people[:1] * 0)
+    assert fit.model.latent_mean(at_zero).item() == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.filterwarnings("ignore::latentscore.exceptions.BoundaryWarning")
+@pytest.mark.parametrize("n", [50, 150])
+def test_idle_covariates_cost_a_small_sample_little(n):
+    errors = []
+    for rng in np.random.default_rng(n).spawn(12):
+        people = pd.DataFrame(rng.normal(size=(n, 10))).add_prefix("x")
+        theta = standardised(0.3 * people["x0"].to_numpy() + rng.normal(size=n))
+        X = answers(rng, theta, n_items=10)
+        errors.append([error(MNLFA().fit(X, given), theta) for given in (people, None)])
+    default, plain = np.mean(errors, axis=0)
+    assert default < 1.03 * plain
+
+
+def test_a_floor_is_a_shape_and_no_difference_in_variance():
+    found = []
+    for rng in np.random.default_rng(0).spawn(6):
+        X, people, theta = skewed(rng)
+        model = MNLFA().fit(X, people)
+        assert model.spec_["distribution"] == "flexible"
+        assert error(model, theta) < error(MNLFA(mean=".", variance=".").fit(X, people), theta)
+        found.append(model.spec_["variance"] is not None)
+    assert sum(found) <= 2
+
+
+def test_a_normal_trait_stays_normal():
+    for rng in np.random.default_rng(0).spawn(20):
+        assert choices(MNLFA().fit(answers(rng, rng.normal(size=1000))))["distribution"] == "normal"
+
+
+def test_plausible_values_have_the_shape():
+    X, people, theta = skewed(np.random.default_rng(0), 6000)
+    model = MNLFA().fit(X, people)
+    draws = score.plausible_values(model, random_state=0).to_numpy()
+    assert_allclose([draws.mean(), draws.std()], [0, 1], atol=0.03)
+    assert stats.skew(draws, axis=None) == pytest.approx(stats.skew(theta), abs=0.35)
+
+
+def test_uneven_weights_bring_little_false_dif():
+    flagged = []
+    for rng in np.random.default_rng(0).spawn(12):
+        X, people, _ = curved(rng, 2000, lambda age, sex: 0.3 * age + 0.4 * sex)
+        model = MNLFA().fit(X, people, sample_weight=rng.lognormal(0, 1.5, len(X)))
+        flagged.append(model.dif_["item"].nunique())
+    assert np.mean(flagged) <= 0.5
+
+
+def test_dif_is_found_for_one_item_in_one_level():
+    rng = np.random.default_rng(0)
+    shifts = one_sided(rng)
+    X, people, means = countries(rng, shifts, 1000)
+    model = MNLFA().fit(X, people)
+    truth = {(f"q{j}", f"country[c{g:02d}]") for g, j in np.argwhere(shifts)}
+    assert len(truth ^ set(zip(model.dif_["item"], model.dif_["term"], strict=True))) <= 4
+    assert np.sqrt(np.mean((metrics.group_means(model, "country")["theta"] - means) ** 2)) < 0.06
+
+
+def test_the_scale_rests_on_the_bulk_when_all_items_differ():
+    rng = np.random.default_rng(0)
+    X, people, _ = countries(rng, rng.normal(0, 0.25, (2, 20)), 10_000)
+    model, plain = (MNLFA(dif=dif).fit(X, people) for dif in ("auto", None))
+    assert model.dif_["item"].nunique() <= 3
+    assert "all items differ" in choices(model)["dif"]
+    default, without = (metrics.group_means(m, "country") for m in (model, plain))
+    assert_allclose(default["theta"], without["theta"], atol=0.03)
+    assert (default["theta_se"] > 1.5 * without["theta_se"]).all()
+
+
+def chosen_models():
+    rng = np.random.default_rng(0)
+    return {
+        "bends": curved(rng),
+        "shape": skewed(rng),
+        "levels": countries(rng, one_sided(rng, 5)),
+    }
+
+
+@pytest.mark.parametrize("name", ["bends", "shape", "levels"])
+def test_a_chosen_model_can_be_stated_saved_and_banked(name, tmp_path):
+    X, people, _ = chosen_models()[name]
+    model = MNLFA().fit(X, people)
+    stated = MNLFA(**model.spec_).fit(X, people)
+    assert stated.n_params_ == model.n_params_
+    assert_allclose(stated.score(), model.score(), atol=2e-3)
+    model.save(tmp_path / "model.json")
+    loaded = load(tmp_path / "model.json")
+    assert loaded.spec_ == model.spec_
+    levels = {name: sorted(set(people[name])) for name in people.select_dtypes(exclude="number")}
+    for other in (loaded, MNLFA.from_parameters(model.parameters(), levels=levels)):
+        assert_allclose(other.score(X, covariates=people), model.score(), atol=1e-6)
+
+
+def test_shrinkage_names_an_effect_of_the_model():
+    X, people, _ = curved(np.random.default_rng(0), 300, lambda age, sex: 0.5 * age)
+    options = {"mean": "age + sex", "variance": None, "dif": None}
+
+    def effect(sd):
+        model = MNLFA(**options, shrinkage={"mean of theta ~ age": sd}).fit(X, people)
+        return model.parameters().query("kind == 'mean' and term == 'age'")["estimate"].item()
+
+    assert abs(effect(0.001)) < 0.001 < 0.3 < effect(10)
+    with pytest.raises(InputError, match="mean of theta ~ age"):
+        MNLFA(**options, shrinkage={"mean of theta ~ ages": 0.1}).fit(X, people)

@@ -32,6 +32,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar a
 def moderated(types, n=24, **options):
     X, covariates = survey(types, n, missing=0.2)
     defaults = {"item_type": dict(zip(X, types, strict=True)), "dif": {"q0": "group", "q1": "age"}}
+    defaults |= {"mean": ".", "variance": "."}
     return MNLFA(**defaults | options), X, covariates
 
 

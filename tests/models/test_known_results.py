@@ -72,7 +72,7 @@ def test_recovery_of_impact_loadings_and_dif(item_type):
         [draw(rng, item_type, a * theta + 0.5 * (j == 0) * group) for j, a in enumerate(loadings)]
     )
     options = {"dif": {"q0": "group"}, "loading_dif": None, "scale": "reference"}
-    table = MNLFA(item_type=item_type, **options).fit(X, covariates).parameters()
+    table = MNLFA(item_type=item_type, variance=".", **options).fit(X, covariates).parameters()
     shrink = 0.5 if item_type == "count" else 1.0
     truth = {
         ("mean", "age"): 0.2,

@@ -53,8 +53,9 @@ def test_a_tiny_site_at_the_floor_leaves_the_others_scale_alone(pooled):
     usual = MNLFA(dif=None).fit(X, covariates[["age"]]).score()["theta"]
     X.loc[:2], covariates.loc[:2, "site"] = 0, "tiny"
     with pytest.warns(BoundaryWarning, match="site"):
-        scores = MNLFA(dif=None).fit(X, covariates).score()["theta"]
-    assert scores[3:].std() == pytest.approx(usual[3:].std(), rel=0.08)
+        stated = MNLFA(mean=".", variance=".", dif=None).fit(X, covariates)
+    for model in (stated, MNLFA(dif=None).fit(X, covariates)):
+        assert model.score()["theta"][3:].std() == pytest.approx(usual[3:].std(), rel=0.08)
 
 
 def test_a_covariate_left_among_style_items_is_refused():

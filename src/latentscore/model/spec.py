@@ -209,6 +209,6 @@ def _check_shrinkage(shrinkage: Any) -> None:
     )
     if shrinkage is not None and not is_sound:
         raise InputError(
-            "shrinkage must map effects to positive SDs, as in {'mean ~ age': 0.1}, not "
+            "shrinkage must map effects to positive SDs, as in {'mean of theta ~ age': 0.1}, not "
             f"{shown(shrinkage)}."
         )

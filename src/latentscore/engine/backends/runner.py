@@ -109,7 +109,7 @@ class ThreadRunner(Runner):
         first = self.blocks[0]
         # In several dimensions, even a small sample is work enough for two threads.
         enough = 200 if answer_keys.n_dimensions > 1 else 4000
-        if len(self.blocks) == 1 and first.n_cells >= enough:
+        if len(self.blocks) == 1 and first.n_cells >= enough and first.groups is None:
             self.blocks = first.halves()
 
     def total(self, function: Callable[..., Sum], *arguments: Any) -> Sum:

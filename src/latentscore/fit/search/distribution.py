@@ -6,6 +6,7 @@ import numpy as np
 
 from latentscore.fit.job import Fit
 from latentscore.fit.search.evidence import KURTOSIS, SKEW, Profile, estimated_rows, evidence
+from latentscore.model import Kind
 from latentscore.model.shape import SHAPE_PRIORS, SHAPE_ROWS
 
 # In 2 × log-likelihood. A normal trait passes the first by chance once in 400 samples. What is
@@ -30,7 +31,12 @@ class Distribution:
         """A normal fit, or a flexible one that is clearly better."""
         runner, rows = fit.job.runner, [SKEW, KURTOSIS, *estimated_rows(fit)]
         every = -(-runner.totals.n_rows // _ENOUGH_PEOPLE)
-        if len(rows) > min(runner.n / _PEOPLE_FOR_A_PARAMETER, _MOST_PARAMETERS):
+        table, at_edge = fit.solution.model.table, fit.solution.at_edge
+        # An item that has become the trait, as a copy does, would only show its own shape.
+        is_degenerate = (at_edge & table.is_baseline(Kind.LOG_RESIDUAL_VARIANCE)).any() or (
+            at_edge & table.is_baseline(Kind.LOADING)
+        ).sum() > 1
+        if is_degenerate or len(rows) > min(runner.n / _PEOPLE_FOR_A_PARAMETER, _MOST_PARAMETERS):
             return _flexible(fit, _SKEWED) if self._is_stated else fit
         whole = evidence(fit, rows, every=every)
         profile = Profile.of(whole, np.arange(2), np.arange(len(rows)) > 1)

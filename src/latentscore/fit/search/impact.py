@@ -110,7 +110,9 @@ class Impact:
         )
         profile = impact_profile(fit, rows, NewColumns.measured(design, [*absent.values()], runner))
         inflation = profile.design_effects(sizes.cumsum() - sizes)
-        single = _costs(terms, runner.n) * caution(runner.n / inflation.min())
+        # A few outlying people can fake an effect on the variance, so it gets the caution twice.
+        twice = np.array([term.kind == Kind.LOG_VARIANCE for term in terms])
+        single = _costs(terms, runner.n) * caution(runner.n / inflation.min()) ** (1 + twice)
         costs = as_often_by_chance(single, sizes) * inflation
         number = {term: k for k, term in enumerate(terms)}
         needs = [[k, *(number[m] for m in t.needs if m in number)] for k, t in enumerate(terms)]
@@ -188,7 +190,8 @@ def _like(model: Model, other: Model, job: Job) -> Model:
 
     Bends have large coefficients that cancel, so what is left of them would be a hopeless start.
     """
-    table, covariance, starts = model.table, job.runner.totals.design_covariance, {}
+    table, covariance = model.table, job.runner.totals.design_covariance
+    starts: dict[Row, float] = {}
     for kind, d in product(_WEAK_SD, range(len(model.dimensions))):
         is_own = table.is_a(kind) & table.is_impact & table.has(Status.FREE) & (table.position == d)
         own = table.column[is_own].tolist()

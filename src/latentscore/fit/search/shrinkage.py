@@ -20,6 +20,7 @@ _AMONG_THE_LARGER = np.array([0.35, 0.35, 0.2, 0.1])
 _FINE_SIZES = np.geomspace(0.02, 5, 100)
 _NEGLIGIBLE = 0.01  # a share of the estimate
 _NOT_WEAK = 1.5
+_FOR_A_VARIANCE = 0.6  # effects on its logarithm tend to be smaller
 _ROUNDS = 4
 
 
@@ -91,7 +92,9 @@ def chosen_shrinkage(fit: Fit, terms: Sequence[Shrinkable]) -> dict[Shrinkable, 
     spread = np.sqrt(
         np.diagonal(model.latent_covariance(fit.job.runner.totals.design_mean[None])[0])
     )
-    units = np.array([spread[t.dimension] if t.kind == Kind.MEAN else 1.0 for t in terms])
+    units = np.array(
+        [spread[t.dimension] if t.kind == Kind.MEAN else _FOR_A_VARIANCE for t in terms]
+    )
     back, places = (
         np.zeros((len(rows),) * 2),
         [slice(a, a + n) for a, n in zip(starts, sizes, strict=True)],
@@ -123,7 +126,8 @@ def chosen_shrinkage(fit: Fit, terms: Sequence[Shrinkable]) -> dict[Shrinkable, 
     sds = sds / np.sqrt(design_effects)
     lost = np.add.reduceat(np.diagonal(covariance), starts) / sizes / sds**2
     # A prior would only hide an effect that runs away, as for a group at the floor of every item.
-    is_weak = np.maximum.reduceat(np.abs(values), starts) < _NOT_WEAK * units
+    squares = np.add.reduceat(np.linalg.solve(back, values) ** 2, starts)
+    is_weak = squares / sizes < _NOT_WEAK**2
     chosen = compress(zip(terms, sds * units, strict=True), is_weak & (lost > _NEGLIGIBLE))
     return {term: float(f"{sd:.2g}") for term, sd in chosen}
 

@@ -63,8 +63,8 @@ def print_search_criteria(ours):
     loss, gain = ours["impact + DIF"] - ours["DIF search"], ours["DIF search"] - ours["2PL"]
     print("\nThe default DIF search, which is not told the true pattern")
     print(ours[["2PL", "impact + DIF", "DIF search"]].to_string(float_format="%.3f"))
-    print(f"Mean loss against the true pattern: {loss.mean():.4f} (target: at most .008)")
-    print(f"Largest loss in a cell: {loss.max():.4f} (target: at most .02)")
+    print(f"Mean loss against the true pattern: {loss.mean():.4f} (target: at most .004)")
+    print(f"Largest loss in a cell: {loss.max():.4f} (target: at most .015)")
     print(f"Cells below the 2PL: {(gain < 0).sum()} (target: 0); least gain {gain.min():.4f}")
 
 

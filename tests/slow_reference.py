@@ -40,7 +40,7 @@ class Reference:
         self.terms = {"1": np.ones(len(X))}
         for term in set(table["term"]) - {"1"}:
             self.terms[term] = covariates[term.split(":")].to_numpy(float).prod(axis=1)
-        self.effects = {}
+        self.effects, self.holds_z = {}, False
         for number, row in enumerate(self.rows):
             key = (row["kind"], row["class"], row["item"], row["dimension"], row["category"])
             self.effects.setdefault(key, []).append((number, row["term"]))
@@ -52,6 +52,27 @@ class Reference:
         other = copy.copy(self)
         other.values = values
         return other
+
+    def in_z(self):
+        """The same model, with Fisher's z of partial correlations in place of plain ones."""
+        other = self.at(self.values.copy())
+        other.holds_z = True
+        for i, j in zip(*np.triu_indices(len(self.dimensions), 1), strict=True):
+            key = ("correlation", 0, None, f"{self.dimensions[i]},{self.dimensions[j]}", None)
+            other.values[self.effects[key][0][0]] = self._baseline_z(i, j, 0)
+        return other
+
+    def _baseline_z(self, i, j, c):
+        names = self.dimensions
+
+        def stated(a, b):
+            return self.value("correlation", c, None, f"{names[min(a, b)]},{names[max(a, b)]}")[0]
+
+        if self.holds_z:
+            return stated(i, j)
+        block = [*range(i + 1), j]
+        precision = np.linalg.inv([[stated(a, b) if a != b else 1 for a in block] for b in block])
+        return np.arctanh(-precision[-2, -1] / np.sqrt(precision[-2, -2] * precision[-1, -1]))
 
     def people(self, rows):
         other = copy.copy(self)
@@ -75,19 +96,12 @@ class Reference:
         mean = np.column_stack([self.value("mean", c, None, d) for d in names])
         sd = np.exp(np.column_stack([self.value("log_variance", c, None, d) for d in names]) / 2)
         correlation = np.tile(np.eye(size), (len(self), 1, 1))
-        baseline = np.eye(size)
-        for i, j in zip(*np.triu_indices(size, 1), strict=True):
-            pair = f"{names[i]},{names[j]}"
-            baseline[i, j] = baseline[j, i] = self.value("correlation", c, None, pair)[0]
 
         def partial(i, j):
             # The table gives plain correlations at covariates of 0, and effects on the partials' z.
-            block = np.ix_([*range(i + 1), j], [*range(i + 1), j])
-            precision = np.linalg.inv(baseline[block])
-            at_zero = -precision[-2, -1] / np.sqrt(precision[-2, -2] * precision[-1, -1])
             kind = "partial_correlation_z" if i else "correlation_z"
             return np.tanh(
-                np.arctanh(at_zero) + self.value(kind, c, None, f"{names[i]},{names[j]}")
+                self._baseline_z(i, j, c) + self.value(kind, c, None, f"{names[i]},{names[j]}")
             )
 
         for j in range(size):

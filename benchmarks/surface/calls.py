@@ -127,6 +127,8 @@ ANY_MODEL = {
     "simulate.from_model": lambda s: simulate.from_model(s.model, s.n, s.covariates),
     "plot.category_curves": _drawn(plot.category_curves, lambda s: [s.model, s.X.columns[0]]),
     "plot.item_curves": _drawn(plot.item_curves),
+    "plot.item_panels": lambda s: plot.item_panels(s.model, items=list(s.X.columns[:6])),
+    "plot.trait_shape": _drawn(plot.trait_shape),
     "plot.information": _drawn(plot.information),
     "plot.standard_error": _drawn(plot.standard_error),
     "plot.person_item_map": _drawn(plot.person_item_map),
@@ -135,6 +137,11 @@ WITH_COVARIATES = {
     "metrics.dif_tests": lambda s: metrics.dif_tests(s.model),
     "metrics.dif_score_shift": _of_answers(metrics.dif_score_shift),
     "metrics.wabc": lambda s: metrics.wabc(s.model),
+    "metrics.dif_summary": lambda s: metrics.dif_summary(s.model),
+    "metrics.group_means": lambda s: metrics.group_means(s.model, np.arange(s.n) % 4),
+    "plot.expected_total": _drawn(
+        plot.expected_total, lambda s: [s.model, s.covariates.columns[0]]
+    ),
     "plot.dif_effects": _drawn(plot.dif_effects),
     "plot.impact": _drawn(plot.impact, lambda s: [s.model, s.covariates.columns[0]]),
 }

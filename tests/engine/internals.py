@@ -8,7 +8,6 @@ from latentscore.engine.layout import Layout
 from latentscore.inference.covariance import curvature_at
 from latentscore.model.rescaling import to_raw_columns
 from latentscore.results.calibration import calibration_of
-from latentscore.results.correlations import correlation_slopes, plain_rows
 
 
 def derivatives(estimator, robust=False):
@@ -24,14 +23,10 @@ def derivatives(estimator, robust=False):
     )
     curvature = curvature_at(model, layout, rule, runner, robust)
     directions = layout.parameters.spread(np.eye(len(layout.parameters)))
-    to_raw = to_raw_columns(model, design.centre, design.scale)
-    raw = to_raw @ directions
-    if len(plain := plain_rows(model, to_raw @ model.values)):
-        numbers, slopes = correlation_slopes(model, design.origin)
-        raw[plain] = slopes.T @ directions[numbers]
+    directions = to_raw_columns(model, design.centre, design.scale) @ directions
     order = np.argsort(model.table.item < 0, kind="stable")
     return (
         (layout.parameters.gather(sums.gradient), curvature.gradient),
         curvature.information,
-        raw[order],
+        directions[order],
     )

@@ -87,7 +87,7 @@ def test_gradient_and_information(case):
     # Random mixtures of the parameters involve every entry, at a fraction of the cost.
     mixtures = np.random.default_rng(0).normal(size=(len(information), 3))
     mixtures /= np.linalg.norm(mixtures, axis=0)
-    scores, expected = case.reference().derivatives(directions @ mixtures)
+    scores, expected = case.reference().in_z().derivatives(directions @ mixtures)
     for gradient in gradients:
         assert_allclose(gradient @ mixtures, scores.sum(axis=0), atol=0.01)
     assert_allclose(mixtures.T @ information @ mixtures, expected, atol=0.01 * expected.max())

@@ -8,7 +8,7 @@ import time
 from benchmarks import datasets, probes, report
 from benchmarks.measure import Failed, in_new_process, run, timed
 
-DEPENDENCIES = "import formulaic, joblib, numba, numpy, pandas, scipy, sklearn.base, tqdm"
+DEPENDENCIES = "import joblib, numba, numpy, pandas, scipy, sklearn.base, tqdm"
 FIRST_USE = """
 from latentscore import MNLFA, simulate
 sample = simulate.pooled_studies(random_state=0)

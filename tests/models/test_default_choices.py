@@ -79,6 +79,13 @@ def test_bends_and_interactions_are_impact(shape, formula):
     assert np.mean(flagged) <= 1
 
 
+def test_chosen_terms_are_marked_in_the_table():
+    table = MNLFA(dif=None).fit(*curved(np.random.default_rng(0))[:2]).parameters()
+    means = table.query("kind == 'mean'")
+    assert means["after_search"].tolist() == means["term"].str.contains("bend|:").tolist()
+    assert means["after_search"].any()
+
+
 def test_a_sharp_bend_in_a_skewed_covariate():
     """Its bends are nearly collinear, so dropping one must not leave the others as they were."""
     rng = np.random.default_rng(0)
@@ -88,6 +95,25 @@ def test_a_sharp_bend_in_a_skewed_covariate():
     model, plain = MNLFA(item_type="normal"), MNLFA(item_type="normal").fit(X)
     assert model.fit(X, pd.DataFrame({"x": x})).converged_
     assert error(model, theta) < error(plain, theta)
+
+
+def test_a_long_tail_of_impact_is_no_dif():
+    """The limits on people with rare covariates must not leave their means to DIF."""
+    flagged = []
+    for rng in np.random.default_rng(0).spawn(4):
+        x = np.exp(rng.normal(size=4000) / 2)
+        X = answers(rng, standardised(1.2 * standardised(x) + rng.normal(size=len(x))))
+        flagged.append(MNLFA().fit(X, pd.DataFrame({"x": x})).dif_["item"].nunique())
+    assert np.mean(flagged) <= 1
+
+
+def test_small_levels_with_uneven_weights_bring_little_false_dif():
+    flagged = []
+    for rng in np.random.default_rng(0).spawn(8):
+        X, people, _ = countries(rng, np.zeros((3, 12)), 60)
+        model = MNLFA().fit(X, people, sample_weight=rng.lognormal(size=len(X)))
+        flagged.append(model.dif_["item"].nunique())
+    assert np.mean(flagged) <= 0.5
 
 
 def test_the_reference_scale_is_where_the_covariates_are_zero():

@@ -13,6 +13,7 @@ from latentscore.engine.rules import Rule
 from latentscore.fit.identification import Overlap
 from latentscore.fit.optimiser import Ascent, Solution
 from latentscore.fit.problem import Problem, Settings
+from latentscore.fit.release import released
 from latentscore.model import Model
 from latentscore.model.spec import ModelSpec
 
@@ -61,8 +62,12 @@ class Fit(NamedTuple):
 
     @classmethod
     def of(cls, job: Job, ascent: Ascent) -> "Fit":
-        """A fit that is good enough to be compared with others."""
-        return cls(job, ascent.run(_TOLERANCE_FOR_COMPARING), {}, ascent)
+        """A fit that is good enough to be compared with others.
+
+        DIF has no limits for rare people, so it would take up whatever those hold back.
+        """
+        solution = released(ascent.run(_TOLERANCE_FOR_COMPARING), _TOLERANCE_FOR_COMPARING)
+        return cls(job, solution, {}, ascent)
 
     def refitted(self, model: Model, job: Job | None = None) -> "Fit":
         job = job or self.job

@@ -1,7 +1,6 @@
-"""The priors that a specification states, those that the data need, and limits that they do not."""
+"""The priors that a specification states, and those that the data need."""
 
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +8,7 @@ import pandas as pd
 
 from latentscore.exceptions import InputError
 from latentscore.fit.job import Fit, Job
-from latentscore.fit.optimiser import Ascent, Solution
+from latentscore.fit.release import released
 from latentscore.fit.starts import with_starting_values
 from latentscore.fit.undetermined import RARE, answer_counts, needed_priors, tiny_groups
 from latentscore.model import Kind, Model, Prior, Status
@@ -26,7 +25,6 @@ _TARGETS = {
     "intercept": (Kind.INTERCEPT,),
 }
 _FEW_ANSWERS, _PROVISIONAL_SD = 100, 2.5
-_FARTHEST_RELEASE = 1.0  # in SDs of θ, or in its log variance
 
 
 def with_stated_priors(model: Model, spec: ModelSpec) -> Model:
@@ -106,24 +104,3 @@ def _restarted(model: Model, priors: list[Prior], job: Job) -> Model:
     fresh[table.is_dif & ~table.has(Status.FIXED)] = 0.0
     values = np.where(np.isin(table.item, [row.item for row in centres]), fresh, model.values)
     return model.with_values(values).with_known(centres)
-
-
-def released(solution: Solution) -> Solution:
-    """The fit without those limits on rare people that hold back an estimate that is finite."""
-    problem, penalty = copy(solution.problem), solution.problem.penalty
-
-    def excess(fit: Solution) -> np.ndarray:
-        return np.abs(penalty.at(fit.model.values[problem.parameters.free_rows]).excess)
-
-    before = excess(solution)
-    # Idle limits go too, or they would take over from their neighbours.
-    lifted = np.isfinite(penalty.strongest)
-    allowed = before + before[lifted].max(initial=0) / 2 + _FARTHEST_RELEASE
-    while before[lifted].any() and solution.converged:
-        problem.penalty = penalty._replace(radius=np.where(lifted, np.inf, penalty.radius))
-        free = Ascent(problem, solution.model, solution.rule).finish()
-        runs_away = lifted & ((excess(free) > allowed) | (not free.converged))
-        if not runs_away.any():
-            return replace(free, n_iter=solution.n_iter + free.n_iter)
-        lifted &= ~runs_away
-    return solution

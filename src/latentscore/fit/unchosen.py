@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from latentscore.fit.optimiser import Ascent
-from latentscore.fit.priors import released
 from latentscore.fit.problem import Problem, Settings
+from latentscore.fit.release import released
 from latentscore.fit.search.shrinkage import unshrunk
 from latentscore.inference.scale import Optimum
 from latentscore.model import Kind, Row

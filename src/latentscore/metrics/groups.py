@@ -17,9 +17,9 @@ from latentscore.engine.blocks import Block, sum_by_label
 from latentscore.exceptions import InputError
 from latentscore.fit.identification import Overlap
 from latentscore.fit.optimiser import Ascent
-from latentscore.fit.priors import released
 from latentscore.fit.problem import Problem, Settings
 from latentscore.fit.progress import Progress
+from latentscore.fit.release import released
 from latentscore.fit.search.shrinkage import unshrunk
 from latentscore.inference.covariance import Uncertainty, uncertainty_at
 from latentscore.inference.scale import Optimum, normalise, through_the_rule

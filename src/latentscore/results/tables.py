@@ -10,7 +10,7 @@ from scipy.special import stdtr
 
 from latentscore.data import ItemCoding
 from latentscore.data.checks import check_confidence
-from latentscore.model import Item, Status
+from latentscore.model import Item, Kind, Status
 from latentscore.model.item_curves import ItemValues
 from latentscore.model.own_rows import own_rows
 from latentscore.model.population import with_common_prior
@@ -50,6 +50,16 @@ def raw_errors(calibration: Calibration) -> np.ndarray:
     return np.where(undetermined | is_constant, np.nan, np.sqrt(np.abs(variances)))
 
 
+def _is_chosen_impact(calibration: Calibration) -> np.ndarray:
+    """Effects that "auto" might have left out: all on the variance, and bends and interactions."""
+    table, options = calibration.model.table, calibration.options
+    recipes = calibration.schema.design.recipes
+    is_further = np.array([len(r) > 1 or any(node.op == "bend" for node, _ in r) for r in recipes])
+    on_mean = table.is_a(Kind.MEAN) & is_further[table.column] & (options.get("mean") == "auto")
+    on_variance = table.is_a(Kind.LOG_VARIANCE) & (options.get("variance") == "auto")
+    return (on_mean | on_variance) & table.is_impact
+
+
 def parameters(calibration: Calibration, confidence: float) -> pd.DataFrame:
     check_confidence(confidence)
     model, schema, table = calibration.model, calibration.schema, calibration.model.table
@@ -67,7 +77,7 @@ def parameters(calibration: Calibration, confidence: float) -> pd.DataFrame:
         "z": z,
         "p_value": 2 * stdtr(calibration.error_df, -np.abs(z)),
         "free": table.has(Status.FREE),
-        "after_search": np.full(len(table), calibration.follows_search),
+        "after_search": calibration.follows_search | _is_chosen_impact(calibration),
     }
     # A correlation's interval and test are made on Fisher's z scale.
     se[plain] /= np.cosh(estimate[plain]) ** 2

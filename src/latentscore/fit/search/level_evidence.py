@@ -13,6 +13,7 @@ from latentscore.engine.blocks import Block, scramble, sum_by_label
 from latentscore.fit.job import Fit
 from latentscore.fit.search.bulk import independent_variances
 from latentscore.fit.search.evidence import BaselineScores, has_few_groups
+from latentscore.fit.search.penalties import caution
 from latentscore.model import Row
 
 _BORROWED_PEOPLE = 40  # from all levels, to steady a small one's information
@@ -106,7 +107,7 @@ class LevelEvidence:
         self.is_seen, self._gradient = count >= _FEWEST_ANSWERS, sums.gradient
         own = sums.information - _outer(sums.gradient / np.sqrt(weight[:, -1:]))
         usual = own.sum(axis=0) * _outer(np.sqrt(weight / weight.sum(axis=0)))
-        n = count[:, -1, None, None]
+        self._n, n = count[:, -1], count[:, -1, None, None]
         self._information = (n * own + _BORROWED_PEOPLE * usual) / (n + _BORROWED_PEOPLE)
         self._spreads = [sums.squares] * fit.job.robust
         if len(sums.keys):
@@ -132,6 +133,8 @@ class LevelEvidence:
                 # A few heavy people make one item's figure erratic, so none is below the mean.
                 actual = np.maximum(actual, assumed * (actual / assumed).mean())
                 found = np.maximum(found, actual) if k else actual
+            if seen.any():  # a level and as many others make a sample of twice its size
+                found = found * caution(2 * self._n[level] / (found / assumed).mean())
             variances[level], variances[level, seen] = np.inf, found
         return steps, variances
 

@@ -90,8 +90,8 @@ def test_bend_is_a_natural_spline():
     knots, x = np.array([-1.5, 0.2, 3.0]), np.linspace(-1.5, 3, 50)
     spline = CubicSpline(knots, bend(knots, *knots), bc_type="natural")
     assert_allclose(bend(x, *knots), spline(x), atol=1e-12)
-    assert bend(-9, *knots) == 0
-    assert bend(0.2, *knots) == pytest.approx(1.7**3 / 4.5**2)
+    assert bend(-9, *knots) == bend(-1.5, *knots) and bend(0, *knots) == 0
+    assert bend(0.2, *knots) - bend(-9, *knots) == pytest.approx(1.7**3 / 4.5**2)
     assert bend(3 + 1e9, *knots) == pytest.approx(spline(3) + 1e9 * spline(3, 1), rel=1e-12)
     assert_array_equal(bend(x[:, None], -1.5, [0.2, 1], 3)[:, 1], bend(x, -1.5, 1, 3))
 

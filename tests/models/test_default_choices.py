@@ -6,6 +6,7 @@ import pytest
 from models.cases import draw, frame
 from numpy.testing import assert_allclose
 from scipy import stats
+from slow_reference import Reference
 
 from latentscore import MNLFA, load, metrics, score
 from latentscore.exceptions import InputError
@@ -147,6 +148,15 @@ def test_a_floor_is_a_shape_and_no_difference_in_variance():
         assert error(model, theta) < error(MNLFA(mean=".", variance=".").fit(X, people), theta)
         found.append(model.spec_["variance"] is not None)
     assert sum(found) <= 2
+
+
+def test_normal_items_leave_their_three_nodes_behind_with_the_normal_shape():
+    rng = np.random.default_rng(0)
+    X = answers(rng, standardised(rng.exponential(size=1000)), "normal", 4)
+    model = MNLFA(item_type="normal").fit(X)
+    assert model.converged_ and model.spec_["distribution"] == "flexible"
+    slow = Reference(model.parameters(), X, n_points=801)
+    assert model.loglik_ == pytest.approx(slow.marginal().sum(), abs=0.02)
 
 
 def test_a_normal_trait_stays_normal():

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.layout import Layout
-from latentscore.engine.rules import Grid, Rule, first_rule
+from latentscore.engine.rules import Adaptive, Grid, Rule, first_rule
 from latentscore.fit.limits import Sizes, ranges, rare_row_limits
 from latentscore.fit.progress import Progress
 from latentscore.model import Model
@@ -50,4 +50,7 @@ class Problem:
 
     def rule_like(self, other: Rule | None) -> Rule:
         """The rule that served a similar model, if this one takes the same kind."""
-        return other if isinstance(other, type(self.first_rule)) else self.first_rule
+        first = self.first_rule
+        if isinstance(other, Adaptive) and isinstance(first, Adaptive):
+            return other if other.is_exact == first.is_exact else first
+        return other if isinstance(other, type(first)) else first

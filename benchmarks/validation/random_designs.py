@@ -13,6 +13,7 @@ import pandas as pd
 from latentscore import MNLFA
 
 ALLOWED_LOSS = 0.01
+NOTICEABLE = 0.1  # SDs of DIF
 SHAPES = {
     "linear": lambda x: x,
     "square": lambda x: x - x**2 / 1.5,
@@ -88,14 +89,19 @@ def draw_trait(rng, covariates):
 
 
 def draw_dif(rng, covariates, n_items):
-    """Shifts in SDs of the trait, and factors on the loadings. Fewer than half go one way."""
+    """Shifts in SDs of the trait, factors on the loadings, and facts.
+
+    Fewer than half of the items get large DIF, but with the small DIF half may go one way.
+    """
     shift, log_factor = np.zeros((2, len(covariates), n_items))
+    half_one_way = False
     pattern = rng.choice(["none", "none", "balanced", "one-sided", "pervasive", "both"])
     for name in rng.permutation(covariates.columns)[: rng.integers(1, 3) * (pattern != "none")]:
         column, by_level = covariates[name], name.startswith("factor") and rng.random() < 0.6
         contrasts = [draw_contrast(rng, column) / 2]
         if by_level:
             contrasts = [(column == level).to_numpy() for level in np.unique(column)]
+        share = 0.0  # of the people, whose contrast has half of the items going one way
         for x in contrasts:
             sizes = rng.normal(0, 0.15 * (pattern in ("pervasive", "both")), n_items)
             if pattern != "pervasive":
@@ -104,7 +110,14 @@ def draw_dif(rng, covariates, n_items):
                 sizes[items] += signs * rng.uniform(0.2, 0.8, len(items))
                 log_factor[:, items] += np.outer(x, rng.normal(0, rng.choice([0, 0.3]), len(items)))
             shift += np.outer(x, sizes)
-    return shift, np.exp(np.clip(log_factor, -1, 1)), str(pattern)
+            if max(np.mean(sizes > NOTICEABLE), np.mean(sizes < -NOTICEABLE)) >= 0.5:
+                share += np.mean(x != 0)
+        half_one_way |= share >= 0.5
+    return (
+        shift,
+        np.exp(np.clip(log_factor, -1, 1)),
+        {"dif": str(pattern), "half_one_way": half_one_way},
+    )
 
 
 def draw_answers(rng, item_type, eta):
@@ -126,7 +139,7 @@ def draw_design(seed):
     item_type = str(rng.choice(["binary", "binary", "graded", "graded", "gpcm", "normal", "count"]))
     covariates = draw_covariates(rng, n)
     theta, facts = draw_trait(rng, covariates)
-    shift, factor, pattern = draw_dif(rng, covariates, n_items)
+    shift, factor, dif = draw_dif(rng, covariates, n_items)
     loadings = rng.uniform(0.7, 1.4, n_items) * rng.uniform(1, 1.9)
     places = rng.normal(rng.choice([0, 0, 0.8]), 0.7, n_items)
     eta = loadings * (factor * theta[:, None] + shift - places)
@@ -134,7 +147,7 @@ def draw_design(seed):
     X = X.mask(rng.random(X.shape) < rng.choice([0, 0, 0.05, 0.25]))
     unevenness = rng.choice([0, 0, 0, 0.5, 1])
     weights = rng.lognormal(0, unevenness, n) if unevenness else None
-    facts |= {"n": n, "items": n_items, "type": item_type, "dif": pattern, "weights": unevenness}
+    facts |= {"n": n, "items": n_items, "type": item_type, "weights": unevenness} | dif
     facts["covariates"] = " ".join(covariates.columns)
     return Design(X, covariates, weights, theta, item_type, facts)
 
@@ -156,11 +169,12 @@ def compare(seed):
     return {"seed": seed, "loss": loss} | found | design.facts
 
 
-def main(n_designs=500, first_seed=0):
+def main(n_designs=560, first_seed=2000):
     warnings.simplefilter("ignore")
     table = pd.DataFrame(map(compare, range(first_seed, first_seed + n_designs)))
-    share = (table["loss"] <= ALLOWED_LOSS).mean()
-    print(f"{share:.1%} of {n_designs} designs are within {ALLOWED_LOSS} of the better rival.")
+    for label, rows in [("designs", table), ("resolvable designs", table[~table["half_one_way"]])]:
+        share = (rows["loss"] <= ALLOWED_LOSS).mean()
+        print(f"{share:.1%} of {len(rows)} {label} are within {ALLOWED_LOSS} of the better rival.")
     print(table[["default", "no_dif", "no_covariates"]].mean().round(4).to_string())
     print(table.nlargest(10, "loss").round(3).to_string(index=False))
 

@@ -20,6 +20,7 @@ from latentscore.fit.optimiser import Ascent
 from latentscore.fit.problem import Problem, Settings
 from latentscore.fit.progress import Progress
 from latentscore.fit.release import released
+from latentscore.fit.search.columns import Indicators
 from latentscore.fit.search.shrinkage import unshrunk
 from latentscore.inference.covariance import Uncertainty, uncertainty_at
 from latentscore.inference.scale import Optimum, normalise, through_the_rule
@@ -33,8 +34,7 @@ class _Groups(NamedTuple):
     labels: pd.Index
     dataset: Dataset
     design: Design
-    columns: list[int]  # the indicators of all groups but the first
-    cuts: np.ndarray  # between each indicator's two values
+    indicators: Indicators
 
 
 def group_means(model: Any, by: Any) -> pd.DataFrame:
@@ -78,7 +78,7 @@ def group_means(model: Any, by: Any) -> pd.DataFrame:
     with serial_blas(), Progress("Estimating the groups' means") as progress:
         settings = Settings(model.tol, model.max_iter, progress)
         fitted, (covariance, undetermined) = _with_free_means(calibration, groups, runner, settings)
-        sums = runner.total(_design_sums, groups.columns, groups.cuts)
+        sums = runner.total(_design_sums, groups.indicators)
         rows = sums / sums[:, :1]
         means, table = fitted.latent_mean(rows), fitted.table
         variances = _of_the_covariates(runner, groups, fitted, means) / sums[:, :1] ** 2
@@ -104,8 +104,8 @@ def _from_the_design(calibration: Calibration, by: Any) -> _Groups | None:
     if not set(recipes) <= set(design.recipes):
         return None
     columns = list(map(design.recipes.index, recipes))
-    cuts = (0.5 - design.centre[columns]) / design.scale[columns]
-    return _Groups(pd.Index(design.levels[by], name=by), training.dataset, design, columns, cuts)
+    indicators = Indicators.of(design, columns)
+    return _Groups(pd.Index(design.levels[by], name=by), training.dataset, design, indicators)
 
 
 def _appended(model: Any, by: Any) -> _Groups:
@@ -130,7 +130,7 @@ def _appended(model: Any, by: Any) -> _Groups:
     dataset = InMemory(replace(sample, design=np.hstack([sample.design, (raw - shares) / sds])))
     columns = list(range(len(design.recipes), len(recipes)))
     index = pd.Index(list(names), name=labels.name or "group")
-    return _Groups(index, dataset, wider, columns, (0.5 - shares) / sds)
+    return _Groups(index, dataset, wider, Indicators.of(wider, columns))
 
 
 def _with_free_means(
@@ -139,7 +139,7 @@ def _with_free_means(
     optimum = calibration.fitted_people("").optimum
     model, overlap = unshrunk(optimum.model), Overlap(runner, len(optimum.model.items))
     present = model.table.column[model.table.is_a(Kind.MEAN) & model.table.is_impact].tolist()
-    new = set(overlap.independent(present + groups.columns)) - set(present)
+    new = set(overlap.independent(present + groups.indicators.columns)) - set(present)
     if not new and model.priors == optimum.model.priors:
         return calibration.model, calibration.uncertainty()
     model = model.with_free(
@@ -171,37 +171,33 @@ def _with_free_means(
     return scaled.model.with_values(values), Uncertainty(covariance, undetermined)
 
 
-def _membership(block: Block, columns: list[int], cuts: np.ndarray) -> np.ndarray:
+def _membership(block: Block, indicators: Indicators) -> np.ndarray:
     """Each pattern's group, as a row of zeros with a one."""
-    group = (block.rows.patterns[:, columns] > cuts) @ np.arange(1, len(columns) + 1)
-    return group[:, None] == np.arange(len(columns) + 1)
+    return indicators.levels(block.rows.patterns)[:, None] == np.arange(indicators.n_levels)
 
 
-def _design_sums(block: Block, columns: list[int], cuts: np.ndarray) -> np.ndarray:
-    return (_membership(block, columns, cuts).T * block.pattern_weights) @ block.rows.patterns
+def _design_sums(block: Block, indicators: Indicators) -> np.ndarray:
+    return (_membership(block, indicators).T * block.pattern_weights) @ block.rows.patterns
 
 
 def _of_the_covariates(
     runner: Runner, groups: _Groups, model: Model, means: np.ndarray
 ) -> np.ndarray:
     """The variance of each group's weighted total that comes from which covariates were drawn."""
-    found = runner.total(
-        _deviations, groups.columns, groups.cuts, model, means, runner.frequency_weights
-    )
+    found = runner.total(_deviations, groups.indicators, model, means, runner.frequency_weights)
     labels, by_cluster, squares = map(np.concatenate, zip(*found, strict=True))
     return (sum_by_label(labels, by_cluster)[1] ** 2).sum(axis=0) + squares.sum(axis=0)
 
 
 def _deviations(
     block: Block,
-    columns: list[int],
-    cuts: np.ndarray,
+    indicators: Indicators,
     model: Model,
     means: np.ndarray,
     are_counts: bool,
 ) -> list[tuple[np.ndarray, ...]]:
     rows, pattern = block.rows, block.rows.cell_pattern[block.cell_of_row]
-    apart = _membership(block, columns, cuts)[..., None] * (
+    apart = _membership(block, indicators)[..., None] * (
         model.latent_mean(rows.patterns)[:, None] - means
     )
     if (units := block.groups if block.clusters is None else block.clusters) is not None:

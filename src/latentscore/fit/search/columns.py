@@ -57,6 +57,25 @@ class NewColumns(NamedTuple):
         return (columns.T - self.centre) / np.where(self.varies, self.scale, np.inf)
 
 
+class Indicators(NamedTuple):
+    """The design columns that mark all levels of a factor but the first."""
+
+    columns: list[int]
+    cuts: np.ndarray  # between each one's two standardised values
+
+    @classmethod
+    def of(cls, design: Design, columns: list[int]) -> "Indicators":
+        return cls(columns, (0.5 - design.centre[columns]) / design.scale[columns])
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.columns) + 1
+
+    def levels(self, rows: np.ndarray) -> np.ndarray:
+        """The number of each standardised design row's level."""
+        return (rows[:, self.columns] > self.cuts) @ np.arange(1, self.n_levels)
+
+
 def _moments(block: Block, new: NewColumns) -> np.ndarray:
     columns = new.of(block.rows.patterns)
     return np.array([block.pattern_weights @ columns, block.pattern_weights @ columns**2])

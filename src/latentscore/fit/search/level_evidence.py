@@ -12,6 +12,7 @@ import numpy as np
 from latentscore.engine.blocks import Block, scramble, sum_by_label
 from latentscore.fit.job import Fit
 from latentscore.fit.search.bulk import independent_variances
+from latentscore.fit.search.columns import Indicators
 from latentscore.fit.search.evidence import BaselineScores, has_few_groups
 from latentscore.fit.search.penalties import caution
 from latentscore.model import Row
@@ -41,13 +42,12 @@ class _Sums:
 def _sums(
     block: Block,
     baseline: BaselineScores,
-    columns: list[int],
-    cuts: np.ndarray,
+    indicators: Indicators,
     robust: bool,
     by_row: bool = False,
 ) -> _Sums:
-    rows, scores, n_levels = block.rows, baseline.of(block).T, len(columns) + 1
-    level = _levels(block, columns, cuts)
+    rows, scores, n_levels = block.rows, baseline.of(block).T, indicators.n_levels
+    level = _levels(block, indicators)
     weights, clusters, groups = rows.weights, block.clusters, block.groups
 
     def keys_of(labels: np.ndarray) -> np.ndarray:
@@ -70,20 +70,18 @@ def _sums(
     return _Sums(*[*map(np.array, zip(*by_level, strict=True)), *by_cluster])
 
 
-def _levels(block: Block, columns: list[int], cuts: np.ndarray) -> np.ndarray:
-    level = (block.rows.patterns[:, columns] > cuts) @ np.arange(1, len(columns) + 1)
+def _levels(block: Block, indicators: Indicators) -> np.ndarray:
+    level = indicators.levels(block.rows.patterns)
     return level[block.rows.cell_pattern][block.cell_of_row]
 
 
-def _linked_sums(
-    block: Block, baseline: BaselineScores, columns: list[int], cuts: np.ndarray
-) -> _Sums:
+def _linked_sums(block: Block, baseline: BaselineScores, indicators: Indicators) -> _Sums:
     """The sums over rows instead of groups, with the information of `Links`."""
-    sums = _sums(block, baseline, columns, cuts, False, by_row=True)
+    sums = _sums(block, baseline, indicators, False, by_row=True)
     links = baseline.links(block)
     own, multiples = links.split(baseline.of(block))
     own *= np.sqrt(block.rows.weights)
-    members = _levels(block, columns, cuts) == np.arange(len(columns) + 1)[:, None]
+    members = _levels(block, indicators) == np.arange(indicators.n_levels)[:, None]
     through_the_mean = np.diagonal(links.information(members * 1.0))[:, None, None]
     within = np.array([own[:, rows] @ own[:, rows].T for rows in members])
     return replace(sums, information=within + through_the_mean * np.outer(multiples, multiples))
@@ -94,11 +92,11 @@ class LevelEvidence:
 
     def __init__(self, fit: Fit, columns: list[int], targets: Sequence[Row]) -> None:
         runner, design = fit.job.runner, fit.job.schema.design
-        cuts = (0.5 - design.centre[columns]) / design.scale[columns]
+        indicators = Indicators.of(design, columns)
         baseline = BaselineScores(fit, targets)
-        sums = runner.total(_sums, baseline, columns, cuts, fit.job.robust)
-        if has_few_groups(fit, len(targets) * (len(columns) + 1)):
-            linked = runner.total(_linked_sums, baseline, columns, cuts)
+        sums = runner.total(_sums, baseline, indicators, fit.job.robust)
+        if has_few_groups(fit, len(targets) * indicators.n_levels):
+            linked = runner.total(_linked_sums, baseline, indicators)
             sums = replace(linked, squares=sums.squares, keys=sums.keys, by_cluster=sums.by_cluster)
         count, weight = (
             sums.weight if runner.frequency_weights else sums.count,

@@ -61,6 +61,9 @@ _SHARED_DOCS = """items : list of column names, optional
     ----------
     latent_cov_ : DataFrame
         The dimensions' covariance over the fitted sample.
+    loadings_ : DataFrame
+        Standardised loadings, items × dimensions, at the average covariates. A logistic item's
+        residual SD counts as 1.702.
     loglik_ : float
         The marginal log-likelihood, with the weights as given and without any prior.
     loglik_error_ : float

@@ -9,6 +9,7 @@ import pandas as pd
 from latentscore.io.saving import write_model
 from latentscore.results import tables
 from latentscore.results.calibration import Calibration, FitStatistics, calibration_of
+from latentscore.results.loadings import loadings
 from latentscore.results.summary import Summary, summarise
 
 
@@ -127,6 +128,7 @@ class Results:
     bic_ = property(lambda self: self._statistics.bic)
     converged_ = property(lambda self: self._statistics.converged)
     n_iter_ = property(lambda self: self._statistics.n_iter)
+    loadings_ = property(lambda self: loadings(self._calibration))
 
     @property
     def latent_cov_(self) -> pd.DataFrame:

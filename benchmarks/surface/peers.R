@@ -39,7 +39,7 @@ calls <- list(
     "metrics.reliability" = c(marginal_rxx(m), fscores(m, returnER = TRUE)),
     "metrics.item_fit" = itemfit(m, c("infit", "X2")),
     "metrics.s_x2" = itemfit(m),
-    "metrics.overall_fit" = M2(m, type = "C2", calcNull = FALSE),
+    "metrics.overall_fit" = M2(m, type = "C2"),
     "metrics.person_fit" = personfit(m, method = "WLE"),
     "metrics.q3" = residuals(m, type = "Q3", verbose = FALSE),
     "simulate.from_model" = simdata(model = m, N = nrow(X))

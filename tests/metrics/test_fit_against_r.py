@@ -55,8 +55,9 @@ def test_s_x2(lsat, graded):  # itemfit
 
 def test_overall_fit(lsat, graded):  # M2(type="C2")
     expected = [11.9384, 5, 0.0356415, 0.0372702, 0.00895474, 0.0649674, 0.0319629]
+    expected += [0.9684633, 0.9369266]
     assert_allclose(metrics.overall_fit(lsat), expected, rtol=1e-3)
-    expected = [2.93411, 14, 0.999185, 0, 0, 0, 0.00803325]
+    expected = [2.93411, 14, 0.999185, 0, 0, 0, 0.00803325, 1, 1.008416]
     assert_allclose(metrics.overall_fit(graded), expected, rtol=1e-3)
 
 

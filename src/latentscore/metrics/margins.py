@@ -41,8 +41,8 @@ class _Curve(NamedTuple):
 class Margins:
     """Weighted totals over those who answered, and their distribution given the covariates."""
 
-    def __init__(self, people: Respondents) -> None:
-        self._people, self._model = people, people.calibration.model
+    def __init__(self, people: Respondents, model: Model | None = None) -> None:
+        self._people, self._model = people, model or people.calibration.model
         items, rows = self._model.items, people.rows
         self._categories = [np.flatnonzero(item.used)[1:] for item in items]
         self._scores = [np.array(item.points, float) for item in items]

@@ -15,6 +15,9 @@ from latentscore.exceptions import InputError
 from latentscore.metrics.dependence import correlations
 from latentscore.metrics.margins import Margins
 from latentscore.metrics.respondents import Respondents
+from latentscore.model import FAMILIES, Item, Kind, Model, ParameterTable, Status
+from latentscore.model.building import baseline_rows
+from latentscore.model.parameters import SLOPES
 from latentscore.results.sums import require_categorical
 
 _MOST_MARGINS = 8000
@@ -48,8 +51,9 @@ def overall_fit(
     Returns
     -------
     Series
-        ``c2``, ``df`` and ``p_value``; ``rmsea`` with ``rmsea_low`` and ``rmsea_high``; and
-        ``srmsr``, the root mean square of observed minus expected correlations between items.
+        ``c2``, ``df`` and ``p_value``; ``rmsea`` with ``rmsea_low`` and ``rmsea_high``;
+        ``srmsr``, the root mean square of observed minus expected correlations between items; and
+        ``cfi`` and ``tli``, which compare C2 with that of unrelated items without covariates.
 
     Examples
     --------
@@ -72,13 +76,10 @@ def overall_fit(
         kept = sizes > _FEWEST_PEOPLE - 1e-6
         if not (kept & margins.is_pair).any():
             raise InputError(f"C2 needs {_FEWEST_PEOPLE} people who answered the same two items.")
-        c2, df = _quadratic_form(
-            (observed.margins - expected.margins)[kept],
-            margins.covariance()[np.ix_(kept, kept)],
-            margins.jacobian()[kept]
-            if X is None or people.were_fitted()
-            else np.zeros((kept.sum(), 0)),
-        )
+        is_estimated = X is None or people.were_fitted()
+        c2, df = _c2(margins, observed.margins - expected.margins, kept, is_estimated)
+        unrelated = Margins(people, _unrelated_items(people))
+        null = _c2(unrelated, observed.margins - unrelated.expected().margins, kept, True)
     if df < 1:
         raise InputError(
             f"C2 has no degrees of freedom: the model's parameters can reproduce all {kept.sum()} "
@@ -90,9 +91,41 @@ def overall_fit(
     misfit = [max(c2 - df, 0), _noncentrality(c2, df, 1 - tail), _noncentrality(c2, df, tail)]
     rmsea = np.sqrt(np.divide(misfit, df * (sizes[kept & margins.is_pair].mean() - 1)))
     return pd.Series(
-        [c2, df, chdtrc(df, c2), *rmsea, np.sqrt(np.nanmean(apart**2))],
-        ["c2", "df", "p_value", "rmsea", "rmsea_low", "rmsea_high", "srmsr"],
+        [c2, df, chdtrc(df, c2), *rmsea, np.sqrt(np.nanmean(apart**2)), *_gains(c2, df, *null)],
+        ["c2", "df", "p_value", "rmsea", "rmsea_low", "rmsea_high", "srmsr", "cfi", "tli"],
     )
+
+
+def _c2(
+    margins: Margins, residuals: np.ndarray, kept: np.ndarray, is_estimated: bool
+) -> tuple[float, int]:
+    jacobian = margins.jacobian()[kept] if is_estimated else np.zeros((kept.sum(), 0))
+    return _quadratic_form(residuals[kept], margins.covariance()[np.ix_(kept, kept)], jacobian)
+
+
+def _unrelated_items(people: Respondents) -> Model:
+    """The model that has these people's shares of each answer, and nothing else."""
+    own, weights = people.calibration.model.items, people.weights[people.rows]
+    items = tuple(Item(FAMILIES["nominal"], (0,), item.used, right=item.right) for item in own)
+    rows = baseline_rows(items, 1, 1)
+    table = ParameterTable(rows | {row: Status.FIXED for row in rows if row.kind in SLOPES})
+    intercepts = []
+    for item, codes in zip(items, people.by_item(people.rows), strict=True):
+        counts = np.bincount(codes + 1, weights, len(item.used) + 1)[1:]
+        # New people may leave a category empty.
+        logs = np.log(np.where(counts > 0, counts, np.where(item.used, 0.5, 1e-12)))
+        intercepts += list(logs[list(item.form.categories)] - logs[item.points.index(0)])
+    values = np.zeros(len(table))
+    values[table.is_a(Kind.INTERCEPT)] = intercepts
+    return Model(items, ("theta",), 1, table, values)
+
+
+def _gains(c2: float, df: int, null_c2: float, null_df: int) -> tuple[float, float]:
+    """CFI and TLI. Neither means anything unless the items are related."""
+    if null_c2 <= null_df:
+        return np.nan, np.nan
+    cfi = 1 - np.clip((c2 - df) / (null_c2 - null_df), 0, 1)
+    return cfi, (null_c2 / null_df - c2 / df) / (null_c2 / null_df - 1)
 
 
 def _quadratic_form(

@@ -77,9 +77,17 @@ class Grid:
         return (self.low[..., None] + self.spacing[..., None] * steps)[None]
 
     def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
-        if not layout.is_concave:  # a window could miss a second mode
-            return self._nodes._replace(band=self.size // LANES, n_bands=1)
-        return self._nodes
+        if layout.is_concave and layout.plan.shares_grid:
+            return self._nodes
+        return self._without_windows(block, layout)  # one could miss a second mode
+
+    def _without_windows(self, block: Block, layout: Layout) -> Nodes:
+        nodes = self._nodes._replace(band=self.size // LANES, n_bands=1)
+        if layout.plan.shares_grid:
+            return nodes
+        # The tables of a numeric item depend on the answer, so rows cannot share them.
+        centres, roots = (part.repeat(block.n_cells, 0) for part in (nodes.centres, nodes.roots))
+        return nodes._replace(centres=centres, roots=roots, per_cell=True)
 
     @cached_property
     def _nodes(self) -> Nodes:
@@ -213,12 +221,7 @@ class Nested(Grid):
         return _hermite(*[3 if self.is_exact else count for count in per_axis])
 
     def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
-        nodes = self._nodes._replace(band=self.size // LANES, n_bands=1)
-        if layout.plan.shares_grid:
-            return nodes
-        # The tables of a numeric item depend on the answer, so rows cannot share them.
-        centres, roots = (part.repeat(block.n_cells, 0) for part in (nodes.centres, nodes.roots))
-        return nodes._replace(centres=centres, roots=roots, per_cell=True)
+        return self._without_windows(block, layout)
 
     def adapted(self, extent: np.ndarray, model: Model, layout: Layout) -> tuple["Nested", bool]:
         finest = (_MOST_NESTED_NODES * self.fineness / (extent[0] + extent[1] + 1e-9)) ** 2
@@ -264,7 +267,9 @@ def first_rule(model: Model, layout: Layout, totals: Totals, n: float) -> Rule:
         return Nested.first(model, layout, level=int(model.n_random_effects == 1))
     size = len(model.dimensions)
     own_tables = totals.n_patterns(model.table.column[model.table.is_dif]) > max(n / 50, 1)
-    if not layout.plan.shares_grid or (size == 2 and own_tables and layout.is_concave):
+    # Between a few centred nodes, a fit could gain by making a component of the shape a spike.
+    takes_a_grid = layout.plan.shares_grid or model.has_shape
+    if not takes_a_grid or (size == 2 and own_tables and layout.is_concave):
         return Adaptive.of(layout, 0 if size > 1 else 1)
     grid = _first_grid(model)
     return grid if grid.size <= MOST_GRID_NODES else Adaptive(size, 0)

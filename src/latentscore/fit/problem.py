@@ -39,7 +39,8 @@ class Problem:
             self.penalty = self.penalty.plus(limits)
 
         self.first_rule = first_rule(model, self.layout, runner.totals, runner.n)
-        table, is_grid, few = model.table, type(self.first_rule) is Grid, max(runner.n / 4, 1)
+        table, few = model.table, max(runner.n / 4, 1)
+        is_grid = type(self.first_rule) is Grid and self.layout.plan.shares_grid
         # When people share tables, a pass is cheap and its curvature nearly free.
         self.is_cheap = is_grid and runner.totals.n_patterns(table.column) <= few
         # When each has their own, all people's scores cost no more than a few passes.

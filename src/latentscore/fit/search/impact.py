@@ -23,7 +23,10 @@ from latentscore.model.spec import is_auto
 # What a term must gain in 2 × log-likelihood, as one of three in a sample of up to 1,000: a main
 # effect on the variance, and a bend or an interaction on the mean and on the variance.
 _COSTS = {(Kind.LOG_VARIANCE, False): 6.0, (Kind.MEAN, True): 5.0, (Kind.LOG_VARIANCE, True): 11.0}
-_MOST_NEW_COLUMNS, _PEOPLE_FOR_A_COLUMN = 300, 20
+_MOST_NEW_COLUMNS = 300
+# With fewer, the outer product of people's scores makes chance look like an effect.
+_PEOPLE_FOR_A_COLUMN = {Kind.MEAN: 20, Kind.LOG_VARIANCE: 100}
+_SKEW_OF_SCORES = {Kind.MEAN: 8.0, Kind.LOG_VARIANCE: 16.0}  # twice its square
 _MANY_COLUMNS = 6  # such a factor moves the variance only once it has shown that it does
 _MOST_ROUNDS = 5
 _WEAK_SD = {Kind.MEAN: 1.5, Kind.LOG_VARIANCE: 0.4}  # of the priors that steady a search
@@ -79,6 +82,8 @@ class Impact:
             other = fit.refitted(self._steadied(job, model), job)
             if 2 * (other.solution.loglik - fit.solution.loglik) > cost:
                 fit = other
+            elif len(added) > 1 and len((widest := max(added, key=_width)).recipes) > 1:
+                self._optional = [t for t in self._optional if widest not in (t, *t.needs)]
             else:
                 may_add = False
             if not added:
@@ -113,7 +118,9 @@ class Impact:
         # A few outlying people can fake an effect on the variance, so it gets the caution twice.
         twice = np.array([term.kind == Kind.LOG_VARIANCE for term in terms])
         single = _costs(terms, runner.n) * caution(runner.n / inflation.min()) ** (1 + twice)
-        costs = as_often_by_chance(single, sizes) * inflation
+        # A score test overstates by the scores' skew, over the people that each column has.
+        skews = np.array([_SKEW_OF_SCORES[term.kind] for term in terms])
+        costs = as_often_by_chance(single, sizes) * inflation * (1 + skews * (sizes - 1) / runner.n)
         number = {term: k for k, term in enumerate(terms)}
         needs = [[k, *(number[m] for m in t.needs if m in number)] for k, t in enumerate(terms)]
         is_in = np.array([term in present for term in terms])
@@ -148,12 +155,13 @@ class Impact:
         is_offered = np.zeros(len(offers), bool)
         for k in np.argsort([-np.mean([strength[main] for main in needs]) for _, needs in offers]):
             size = len(offers[k][0])
-            is_offered[k] = size <= min(room, runner.n / _PEOPLE_FOR_A_COLUMN)
+            is_offered[k] = size <= min(room, runner.n / _PEOPLE_FOR_A_COLUMN[Kind.MEAN])
             room -= size * is_offered[k]
         terms = [
             _Term(kind, recipes, tuple(_Term(kind, main) for main in needs))
             for kind in _WEAK_SD
             for recipes, needs in compress(offers, is_offered)
+            if len(recipes) <= runner.n / _PEOPLE_FOR_A_COLUMN[kind]
         ]
         return [term for term in terms if set(self._mains).issuperset(term.needs)]
 
@@ -183,6 +191,10 @@ class Impact:
             if key in column
             for d in range(self._size)
         ]
+
+
+def _width(term: _Term) -> int:
+    return len(term.recipes)
 
 
 def _like(model: Model, other: Model, job: Job) -> Model:

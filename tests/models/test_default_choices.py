@@ -10,6 +10,7 @@ from slow_reference import Reference
 
 from latentscore import MNLFA, load, metrics, score
 from latentscore.exceptions import InputError
+from latentscore.fit.search import evidence
 
 
 def standardised(x):
@@ -237,3 +238,49 @@ def test_shrinkage_names_an_effect_of_the_model():
     assert abs(effect(0.001)) < 0.001 < 0.3 < effect(10)
     with pytest.raises(InputError, match="mean of theta ~ age"):
         MNLFA(**options, shrinkage={"mean of theta ~ ages": 0.1}).fit(X, people)
+
+
+def test_a_shape_gains_nothing_from_falling_between_the_nodes():
+    rng = np.random.default_rng(0)
+    X = answers(rng, 0.3 * rng.standard_t(4, 400), "count", 5)
+    model = MNLFA(item_type="count", distribution="flexible").fit(X)
+    slow = Reference(model.parameters(), X, n_points=801)
+    assert model.converged_ and model.n_iter_ < 100
+    assert model.loglik_ == pytest.approx(slow.marginal().sum(), abs=0.02)
+
+
+def test_items_that_move_one_way_stand_out_although_all_differ():
+    rng = np.random.default_rng(0)
+    X, people, means = countries(rng, one_sided(rng, 20) + rng.normal(0, 0.25, (20, 12)), 1000)
+    default, without = (
+        metrics.group_means(MNLFA(dif=dif).fit(X, people), "country") for dif in ("auto", None)
+    )
+    errors = default["theta"] - means
+    assert errors.std() < 0.7 * (without["theta"] - means).std()
+    assert (errors.abs() < 1.96 * default["theta_se"]).mean() >= 0.85
+
+
+@pytest.mark.parametrize("design", ["plain", "weights", "clusters"])
+def test_summing_a_pattern_first_gives_the_same_evidence(design, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, people, _ = countries(rng, one_sided(rng, 4), 150)
+    options = {
+        "plain": {},
+        "weights": {"sample_weight": rng.lognormal(0, 0.5, len(X))},
+        "clusters": {"cluster": rng.integers(0, 60, len(X))},
+    }[design]
+    calls, quick = [], evidence._products
+
+    def both_ways(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(evidence, "_ROWS_FOR_A_PATTERN", np.inf)
+            calls.append([quick(*arguments)])
+        calls[-1].append(quick(*arguments))
+        return calls[-1][0]
+
+    monkeypatch.setattr(evidence, "_products", both_ways)
+    MNLFA().fit(X, people, **options)
+    assert calls
+    for by_row, by_pattern in calls:
+        for one, other in zip(vars(by_row).values(), vars(by_pattern).values(), strict=True):
+            assert_allclose(one, other, atol=1e-8)

@@ -2,22 +2,28 @@
 
 In one *contrast*, such as a level of a factor, an item is displaced by the group's shift in θ times
 its loading, plus its DIF. DIF is a mixture: most items have a small amount with SD `spread`, which
-may be 0, and a few have much more. The spread and the shares are weighed over all contrasts.
+may be 0, and a few have much more, either way or all one way. The mixture is weighed over all
+contrasts, and each has its own way.
 """
 
 from collections.abc import Sequence
-from itertools import product
+from functools import cache
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from latentscore.model import SHIFT, Kind, Model, Row
 
 # DIF is in SDs of θ, for an item with a usual loading. Each value has its prior weight.
 _SPREADS = {0.0: 6.0, 0.04: 1, 0.07: 1, 0.11: 1, 0.16: 1, 0.22: 0.7, 0.3: 0.4, 0.4: 0.1}
-_WIDE_SDS = {0.35: 1.0, 0.8: 1.0, 1.6: 0.4}
-_WIDE_SHARES = {0.01: 1.0, 0.05: 1.0, 0.12: 1.0, 0.25: 1.0, 0.4: 0.6, 0.55: 0.2}
+# The few: their distance from the bulk, and their SD.
+_FEW = {(0.0, 0.35): 1.0, (0.0, 0.8): 1.0, (0.0, 1.6): 0.4}
+_FEW_ONE_WAY = {(0.4, 0.15): 0.3, (0.75, 0.25): 0.3, (1.3, 0.4): 0.15}
+_SHARES = np.array([0.01, 0.05, 0.12, 0.25, 0.4, 0.55], np.float32)
+_SHARE_WEIGHTS = np.array([1.0, 1.0, 1.0, 1.0, 0.6, 0.2])
+_ONE_WAY = slice(2, 5)  # of the shares: fewer show no way, and more would be the bulk
 _WIDER_BY = 2.5  # or the two parts of the mixture could trade places
 _SURE_OF_A_SPREAD = 0.95
 _FARTHEST = 12.0  # SDs, beyond which a density would round to 0
@@ -58,7 +64,14 @@ class Bulk(NamedTuple):
     def doubt(self, displacements: Displacements, is_anchor: np.ndarray) -> np.ndarray:
         """The variance that doubt about the anchors adds to that of the shift which they give."""
         shift, variance = displacements.shift(is_anchor)
-        return np.maximum(self.variance + (self.shift - shift) ** 2 - variance, 0)
+        total = self.variance + (self.shift - shift) ** 2
+        if self.spread:  # one contrast's anchors may scatter more than the mixture expects
+            estimates, variances, loadings = displacements
+            shares = loadings / variances * is_anchor * variance[:, None]
+            left = np.maximum(1 - shares * loadings, 0.1)
+            errors = shares * (estimates - shift[:, None] * loadings) / left
+            total = np.maximum(total, (errors**2).sum(axis=1))
+        return np.maximum(total - variance, 0)
 
 
 def follows_the_main_option(row: Row, model: Model) -> bool:
@@ -113,51 +126,77 @@ def independent_variances(covariance: np.ndarray, loadings: np.ndarray) -> np.nd
     return variances
 
 
-def weigh(displacements: Displacements, is_trusted: np.ndarray) -> Bulk:
-    """Trusted items are known to have no DIF, and then nothing else needs to hold the scale."""
-    estimates, variances, loadings = displacements
-    spreads = {0.0: 1.0} if is_trusted.any() else _SPREADS
-    options = [
-        (spread, wide, share, np.log(spreads[spread] * _WIDE_SDS[wide] * _WIDE_SHARES[share]))
-        for spread, wide, share in product(spreads, _WIDE_SDS, _WIDE_SHARES)
-        if wide >= _WIDER_BY * spread
+class _Mixture(NamedTuple):
+    spread: float
+    distance: float
+    sd: float
+    share: int
+    log_prior: float
+
+
+@cache
+def _mixtures(has_anchors: bool, may_go_one_way: bool) -> list[list[_Mixture]]:
+    """Those in one list differ only in their share."""
+    shares = range(len(_SHARES))
+    return [
+        [
+            _Mixture(spread, distance, sd, k, np.log(first * second * _SHARE_WEIGHTS[k]))
+            for k in (shares[_ONE_WAY] if distance else shares)
+        ]
+        for spread, first in ({0.0: 1.0} if has_anchors else _SPREADS).items()
+        for (distance, sd), second in (_FEW | _FEW_ONE_WAY if may_go_one_way else _FEW).items()
+        if max(distance, sd) >= _WIDER_BY * spread
     ]
-    shifts, log_widths = _grid(displacements)
-    is_seen = np.isfinite(variances)[:, None]
-    squares = np.square(estimates[:, None] - shifts[..., None] * loadings[:, None])
-    known: dict[float, np.ndarray] = {}
 
-    def density(sd: float) -> np.ndarray:
-        """(contrasts, shifts, items)."""
-        if sd not in known:
-            total = np.where(is_seen, variances[:, None] + sd**2 * ~is_trusted, 1.0)
-            logs = (squares / total + np.log(total)) * is_seen
-            # Single precision is ample, and its logarithms are several times as fast.
-            known[sd] = np.exp(np.minimum(logs, _FARTHEST**2) / -2, dtype=np.float32)
-        return known[sd]
 
-    def parts(option: tuple[float, ...], at: slice) -> tuple[np.ndarray, np.ndarray]:
-        spread, wide, share, _ = option
-        return (1 - share) * density(spread)[at], share * density(wide)[at]
+def weigh(
+    displacements: Displacements, is_trusted: np.ndarray, may_go_one_way: bool = False
+) -> Bulk:
+    """Trusted items are known to have no DIF, and then nothing else needs to hold the scale."""
+    # Single precision is ample, and its logarithms are several times as fast.
+    estimates, variances, loadings = (a[:, None, None].astype(np.float32) for a in displacements)
+    shifts, log_widths = (part[:, None] for part in _grid(displacements))
+    is_seen, ones = np.isfinite(variances), np.ones(len(is_trusted), np.float32)
+    apart = (estimates - shifts[..., None] * loadings).astype(np.float32)
+    ways = np.array([[[1]], [[-1]]], np.float32) * np.sign(loadings) * ~is_trusted
 
+    @cache
+    def density(distance: float, sd: float) -> np.ndarray:
+        """(contrasts, ways, shifts, items)."""
+        total = np.where(is_seen, variances + np.float32(sd**2) * ~is_trusted, np.float32(1))
+        squares = np.square(apart - distance * ways if distance else apart)
+        return np.exp(np.minimum((squares / total + np.log(total)) * is_seen, _FARTHEST**2) / -2)
+
+    def posteriors(alike: list[_Mixture], at: slice) -> tuple[np.ndarray, ...]:
+        """By share and contrast: the log evidence, the shift's posterior, and the densities."""
+        spread, distance, sd, _, _ = alike[0]
+        shares = _SHARES[[mixture.share for mixture in alike]].reshape(-1, 1, 1, 1, 1)
+        few = shares * density(distance, max(sd, spread))[at]
+        either = few + (1 - shares) * density(0.0, spread)[at]
+        logs = np.log(either) @ ones + log_widths[at]
+        peak = logs.max(axis=(2, 3), keepdims=True)
+        total = (heights := np.exp(logs - peak)).sum(axis=(2, 3), keepdims=True)
+        return peak + np.log(total / logs.shape[2]), heights / total, few, either
+
+    lists = _mixtures(bool(is_trusted.any()), may_go_one_way)
+    mixtures = [mixture for alike in lists for mixture in alike]
     some = slice(None, None, -(-len(estimates) // _CONTRASTS_FOR_THE_MIXTURE))
-    ones = np.ones(estimates.shape[1], np.float32)
-    logs = np.array([np.log(np.add(*parts(option, some))) @ ones for option in options], float)
-    weights = softmax(
-        logsumexp(logs + log_widths[some], axis=2).sum(axis=1) + [o[3] for o in options]
-    )
-    likely = np.flatnonzero(weights > 0.02 * weights.max())
-    stands_out, moments = np.zeros(estimates.shape), np.zeros((2, len(estimates)))
-    for k, weight in zip(likely, weights[likely] / weights[likely].sum(), strict=True):
-        narrow, wide = parts(options[k], slice(None))
-        posterior = weight * softmax(np.log(narrow + wide) @ ones + log_widths, axis=1)
-        stands_out += (posterior[:, None] @ (wide / (narrow + wide)))[:, 0]
-        moments += [(posterior * shifts).sum(axis=1), (posterior * shifts**2).sum(axis=1)]
-    spread = np.array([option[0] for option in options])
+    evidence = np.concatenate([posteriors(alike, some)[0].sum(axis=(1, 2, 3)) for alike in lists])
+    weights = softmax(evidence + [mixture.log_prior for mixture in mixtures])
+    likely = weights * (weights > 0.02 * weights.max())
+    stands_out, moments = np.zeros(displacements.estimates.shape), np.zeros((2, len(estimates)))
+    edges = np.cumsum([len(alike) for alike in lists])[:-1]
+    for alike, own in zip(lists, np.split(likely / likely.sum(), edges), strict=True):
+        if own.any():
+            _, posterior, few, either = posteriors([*compress(alike, own)], slice(None))
+            posterior *= own[own > 0, None, None, None]
+            stands_out += (posterior[..., None, :] @ (few / either)).sum(axis=(0, 2, 3))
+            moments += [(posterior * shifts**power).sum(axis=(0, 2, 3)) for power in (1, 2)]
+    spread = np.array([mixture.spread for mixture in mixtures])
     is_sure = weights[spread > 0].sum() > _SURE_OF_A_SPREAD
     return Bulk(
         float(np.sqrt(weights @ spread**2)) * is_sure,
-        stands_out * is_seen[:, 0] * ~is_trusted,
+        stands_out * is_seen[:, 0, 0] * ~is_trusted,
         moments[0],
         moments[1] - moments[0] ** 2,
     )

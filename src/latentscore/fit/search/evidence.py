@@ -6,6 +6,7 @@ one pass gives people's baseline scores, and every candidate follows from those 
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -31,6 +32,7 @@ _PEOPLE_FOR_AN_ITEM_PARAMETER, _MOST_ITEM_PARAMETERS = 10, 600
 _GROUPS_FOR_A_PARAMETER = 5
 _MOST_KEPT = 6_000_000  # scores, for one fit
 _FEWEST_FOR_A_CHUNK = 256  # rows, for BLAS to run at full speed
+_ROWS_FOR_A_PATTERN = 50  # from which it pays to sum a pattern's scores first
 
 
 class _Baselines:
@@ -156,6 +158,8 @@ def _products(
     design, pattern = _columns(block, new), rows.cell_pattern[block.cell_of_row]
     is_clustered, groups = robust and block.clusters is not None, block.groups
     none = np.zeros(0, np.int64), np.zeros((0, size))
+    if groups is None and len(pattern) >= _ROWS_FOR_A_PATTERN * len(rows.patterns):
+        return _products_by_pattern(block, scores, targets, design[columns], robust)
     parts = chunks(len(pattern), min(4 * size, 2**20 // _FEWEST_FOR_A_CHUNK))
     total = None
     for part in parts if groups is None else [slice(None)]:
@@ -178,6 +182,29 @@ def _products(
         total = sums if total is None else total + sums
     assert total is not None
     return total
+
+
+def _products_by_pattern(
+    block: Block, scores: np.ndarray, targets: np.ndarray, x: np.ndarray, robust: bool
+) -> Information:
+    """The same sums, taken within each pattern before it multiplies them by its column of x."""
+    pattern, n_patterns = block.rows.cell_pattern[block.cell_of_row], x.shape[1]
+    weighted, edges = scores * block.rows.weights, np.searchsorted(pattern, range(n_patterns + 1))
+
+    def products_with(other: np.ndarray) -> np.ndarray:
+        within = np.stack([weighted[:, a:b] @ other[:, a:b].T for a, b in pairwise(edges)], axis=2)
+        matrix = np.empty((len(targets),) * 2)
+        for target, own in enumerate(within):
+            matrix[targets == target] = x[targets == target] @ (own[targets] * x).T
+        return matrix
+
+    clusters = block.clusters if robust else None
+    labels, cluster = np.unique(0 * pattern if clusters is None else clusters, return_inverse=True)
+    keys, sums = sum_by_label(cluster * n_patterns + pattern, weighted.T)
+    sums = sum_by_label(keys // n_patterns, sums[:, targets] * x.T[keys % n_patterns])[1]
+    squares = products_with(weighted) if robust and clusters is None else np.zeros((0, 0))
+    kept = slice(0 if clusters is None else None)
+    return Information(sums.sum(axis=0), products_with(scores), squares, labels[kept], sums[kept])
 
 
 def _linked_products(

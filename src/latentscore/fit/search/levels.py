@@ -71,10 +71,13 @@ class LevelSearch:
 
     def revised(self, fit: Fit) -> Fit:
         """The fit with the effects that stand out; the same object if it has them already."""
+        tried: set[bytes] = set()
         for _ in range(_MOST_ROUNDS if self._targets else 0):
+            tried.add(self._flags.tobytes())
             flags = self._standing_out(fit)
-            if not (n_changes := np.count_nonzero(flags != self._flags)):
+            if flags.tobytes() in tried:  # two patterns can lead to each other
                 break
+            n_changes = np.count_nonzero(flags != self._flags)
             levels = np.flatnonzero(flags.any(axis=1))
             job = with_columns(fit.job, [self._recipes[level] for level in levels])
             model, design = fit.solution.model, job.schema.design
@@ -115,7 +118,7 @@ class LevelSearch:
             displacements = _from_the_other_levels(
                 estimates, variances / units[own] ** 2, loadings[own]
             )
-            bulk = weigh(displacements, self._is_trusted[own])
+            bulk = weigh(displacements, self._is_trusted[own], kind == Kind.INTERCEPT)
             chances[:, own] = bulk.stands_out / _SURE_ENOUGH[Kind(kind)]
             if kind == Kind.INTERCEPT:
                 doubts = bulk.doubt(displacements, chances[:, own] <= 1).tolist()

@@ -49,7 +49,7 @@ class PatternSearch:
         check_limit("candidate DIF parameters", size, MAX_DIF_CANDIDATES, advice)
         self._effects, self._has_anchors = effects, has_anchors
         self._item_of_effect = np.array([effect.item for effect in effects])
-        self._chosen = np.zeros(len(effects), bool)
+        self._chosen, self._by_design = np.zeros(len(effects), bool), np.ones(len(effects))
         self.patterns = [Pattern(self._chosen, fit, -1)]
         self.findings: list[Finding] = []
 
@@ -90,9 +90,12 @@ class PatternSearch:
         chosen, fit, _ = self.patterns[number]
         space, local = self._space, self._space.around(fit)
         if is_best:
-            inflation = local.profile.design_effects(space.starts)
+            inflation = by_design = local.profile.design_effects(space.starts)
             if not self._has_anchors:
                 inflation, self.findings = dispersion(fit, space, local, self._effects, chosen)
+            # A fitted effect hides the few heavy people who may have brought it in.
+            self._by_design = np.maximum(by_design, self._by_design * chosen)
+            inflation = inflation + self._by_design - by_design
             self._groups = penalised_groups(self._effects, fit.job.runner.n, inflation)
             self._inflation = float(inflation.min())
         # The approximation errs in proportion to the misfit. While that is huge, as with a huge

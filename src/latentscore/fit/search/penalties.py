@@ -29,7 +29,8 @@ def penalised_groups(effects: Sequence[Effect], n: float, inflation: np.ndarray)
     further = min(_FURTHER * care + 2 * max(np.log(n / 500), 0), first - 2)
     # More terms give an item more chances of a false alarm.
     n_terms = len({effect.term for effect in effects})
-    item_penalty = float(first - further + 2 * np.log(max(n_terms / 3, 1)))
+    item_penalty = float(first - further)
+    further += 2 * np.log(max(n_terms / 3, 1))
     further += _FOR_A_LOADING * np.array([effect.on_loading for effect in effects])
     as_first = as_often_by_chance(further + item_penalty, sizes) * inflation
     penalty = np.maximum(as_often_by_chance(further, sizes) * inflation, as_first - item_penalty)

@@ -34,8 +34,11 @@ class Sample:
     clusters : ndarray of int64, shape (n,), or None
     valid : ndarray of bool, shape (n,)
         False for a row with no answers, one dropped for a missing covariate, and one of weight 0
-        that the model cannot read. Such rows hold -1 in `codes` and 0 in `values` and `design`.
+        that the model cannot read. Such rows hold -1 in `codes` and 0 in `values`. They hold 0 in
+        `design` too, constant included, unless answers are all that they lack.
     groups : Groups or None
+    survey : structured ndarray, shape (n,), or None
+        As in `Table`.
     """
 
     index: pd.Index
@@ -46,6 +49,7 @@ class Sample:
     clusters: np.ndarray | None
     valid: np.ndarray
     groups: Groups | None = None
+    survey: np.ndarray | None = None
 
 
 class Partition:
@@ -98,14 +102,16 @@ class Partition:
 
     def sample(self, book: Codebook, design: Design, group: str | None = None) -> Sample:
         codes, values, valid = self.coded(book)
+        is_known = valid | self.counted
         if design.sources:
             raw = self.raw(book, design)
-            valid = valid & np.isfinite(raw).all(axis=0)
+            is_known &= np.isfinite(raw).all(axis=0)
+            valid = valid & is_known
             matrix = design.standardised(raw)
         else:
             matrix = np.ones((len(valid), 1))
         if not valid.all():
-            codes[~valid], values[~valid], matrix[~valid] = NO_ANSWER, 0.0, 0.0
+            codes[~valid], values[~valid], matrix[~is_known] = NO_ANSWER, 0.0, 0.0
         table = self.table
         return Sample(
             table.X.index.copy(),
@@ -116,6 +122,7 @@ class Partition:
             None if table.clusters is None else table.clusters.copy(),
             valid,
             None if group is None else Groups.of(table, group, {item.name for item in self.items}),
+            table.survey,
         )
 
 

@@ -149,6 +149,7 @@ class Block:
     answer_counts: np.ndarray
     answer_keys: AnswerKeys
     groups: np.ndarray | None = None  # each row's label, if the model has random effects
+    survey: np.ndarray | None = None  # each row's stratum, or its replicates' factors
 
     @cached_property
     def grouping(self) -> Grouping:
@@ -187,10 +188,12 @@ class Block:
             cell_level=rows.cell_level[cell],
             booklet_end=np.zeros(len(cell), np.int64),
         )
-        clusters, groups = (None if by is None else by[keep] for by in (self.clusters, self.groups))
-        return replace(
-            self, rows=rows, positions=self.positions[keep], clusters=clusters, groups=groups
-        )
+        return replace(self, rows=rows, **self._beside(keep))
+
+    def _beside(self, keep: np.ndarray | slice) -> dict[str, Any]:
+        """What is known of the chosen rows beside that which the kernels read."""
+        parts = {x: getattr(self, x) for x in ("positions", "clusters", "groups", "survey")}
+        return {name: part[keep] for name, part in parts.items() if part is not None}
 
     def halves(self) -> list["Block"]:
         """The block cut between two cells, so that nothing is computed twice."""
@@ -209,10 +212,8 @@ class Block:
                 booklet_end=np.zeros(len(pattern), np.int64),
                 patterns=rows.patterns[pattern[0] : pattern[-1] + 1],
             )
-            clusters = None if self.clusters is None else self.clusters[own]
-            parts.append(
-                Block(part, self.positions[own], clusters, self.answer_counts / 2, self.answer_keys)
-            )
+            counts = self.answer_counts / 2
+            parts.append(replace(self, rows=part, answer_counts=counts, **self._beside(own)))
         return parts
 
 
@@ -249,9 +250,8 @@ def make_block(sample: Sample, positions: np.ndarray, answer_keys: AnswerKeys) -
         code_sums,
     )
     scale = (N_LEVELS - 1) / max(answer_keys.mean_top_code, 1)
-    levels = np.minimum(code_sums * scale / (codes.shape[1] - n_missing), N_LEVELS - 1).astype(
-        np.int64
-    )
+    n_given = np.maximum(codes.shape[1] - n_missing, 1)  # plausible values need no answers
+    levels = np.minimum(code_sums * scale / n_given, N_LEVELS - 1).astype(np.int64)
 
     order = np.argsort(keys) if (keys != keys[0]).any() else None
     if design.shape[1] > 1:
@@ -294,4 +294,5 @@ def make_block(sample: Sample, positions: np.ndarray, answer_keys: AnswerKeys) -
     )
     clusters = None if sample.clusters is None else sample.clusters[positions]
     groups = sample.groups.numbers[positions] if sample.groups and answer_keys.is_grouped else None
-    return Block(rows, positions, clusters, counts, answer_keys, groups)
+    survey = None if sample.survey is None else sample.survey[positions]
+    return Block(rows, positions, clusters, counts, answer_keys, groups, survey)

@@ -37,7 +37,7 @@ class WithinRange:
     def __call__(self, sample: Sample) -> pd.DataFrame:
         # Design columns are in SDs of the fitted sample. A rare level or a skewed covariate lies
         # far out too, so what counts is how far the prior moves.
-        rows = np.flatnonzero((np.abs(sample.design) > _FAR).any(axis=1))
+        rows = np.flatnonzero((np.abs(sample.design) > _FAR).any(axis=1) & sample.valid)
         if len(rows):
             self._check(sample.design[rows], sample.index[rows])
         return self.score(sample)

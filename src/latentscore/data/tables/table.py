@@ -14,6 +14,7 @@ from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.tables.cells import Cells, label_of
 from latentscore.data.tables.identifiers import check_identifiers
 from latentscore.data.tables.long_answers import LongAnswers
+from latentscore.data.tables.survey import joined, survey_design
 from latentscore.exceptions import InputError
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
@@ -32,11 +33,13 @@ class Table:
     weights : ndarray of float64 or None
     clusters : ndarray of int64 or None
     reserved : tuple
-        Names of the columns that gave the weights and clusters.
+        Names of the columns that gave the weights and the survey's design.
     unnamed_X, unnamed_covariates : bool
         Whether that part came as an array, whose columns are matched by position.
     is_long : bool
         Whether `X` came from `from_long`, so that every column is an item, in no order.
+    survey : structured ndarray or None
+        Each row's `stratum`, or its replicates' `factors` and their stated `scale`.
     """
 
     X: pd.DataFrame
@@ -47,10 +50,17 @@ class Table:
     unnamed_X: bool = False
     unnamed_covariates: bool = False
     is_long: bool = False
+    survey: np.ndarray | None = None
 
 
 def as_table(
-    X: Any, covariates: Any = None, sample_weight: Any = None, cluster: Any = None
+    X: Any,
+    covariates: Any = None,
+    sample_weight: Any = None,
+    cluster: Any = None,
+    strata: Any = None,
+    replicate_weights: Any = None,
+    replicate_scale: Any = None,
 ) -> Table:
     """Convert and align answers, covariates, weights and clusters.
 
@@ -59,7 +69,9 @@ def as_table(
     Parameters
     ----------
     X, covariates : DataFrame (pandas or polars), 2-D array, list of rows or mapping of columns
-    sample_weight, cluster : 1-D array-like, or the name of a column of `covariates` or `X`
+    sample_weight : 1-D array-like, or the name of a column of `covariates` or `X`
+    cluster, strata, replicate_weights : the same, or several columns as a table or a list of names
+    replicate_scale : float
 
     Examples
     --------
@@ -80,23 +92,33 @@ def as_table(
         if covariates is not X:
             check_identifiers(frame, others)
 
-    def column(value: Any, option: str) -> pd.Series:
-        if isinstance(value, str):
-            return named_column(value, [others, frame], option)
+    reserved: list[Any] = []
+
+    def columns(value: Any, option: str) -> list[pd.Series]:
+        if names := _column_names(value, [others, frame]):
+            reserved.extend(names)
+            return [named_column(name, [others, frame], option) for name in names]
         if is_long and isinstance(value, pd.Series | pd.DataFrame):
             value = X.of_people(value, option)
         by_label = labelled and isinstance(value, pd.Series | pd.DataFrame)
-        return aligned(_as_series(value, option), frame.index, option, by_label)
+        table = aligned(_as_columns(value, option), frame.index, option, by_label)
+        return [table] if table.ndim == 1 else [column for _, column in table.items()]
 
+    def labels(value: Any, option: str, unit: str) -> np.ndarray | None:
+        if value is None:
+            return None
+        return joined([numbered_labels(own, option, unit) for own in columns(value, option)])
+
+    weights = replicates = None
+    if sample_weight is not None:
+        weights = _weights(_only(columns(sample_weight, "sample_weight")), "sample_weight")
+    if replicate_weights is not None:
+        found = columns(replicate_weights, "replicate_weights")
+        replicates = np.array([_weights(c, f"Replicate weight {shown(c.name)}") for c in found]).T
+    design = labels(cluster, "cluster", "cluster"), labels(strata, "strata", "stratum")
+    clusters, survey = survey_design(weights, *design, replicates, replicate_scale)
     return Table(
-        frame,
-        others,
-        None if sample_weight is None else _weights(column(sample_weight, "sample_weight")),
-        None if cluster is None else numbered_labels(column(cluster, "cluster")),
-        tuple(name for name in (sample_weight, cluster) if isinstance(name, str)),
-        unnamed,
-        unnamed_others,
-        is_long,
+        frame, others, weights, clusters, tuple(reserved), unnamed, unnamed_others, is_long, survey
     )
 
 
@@ -206,18 +228,37 @@ def _not_a_table(data: Any, dimensions: int, what: str) -> str:
     return f"{start}, but it is 1-D. Reshape your data: for one person pass X.iloc[[0]] or [row]."
 
 
-def _as_series(values: Any, option: str) -> pd.Series:
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
-        return values.iloc[:, 0]
+def _column_names(value: Any, frames: list[pd.DataFrame | None]) -> list[str]:
+    """The columns that an option names; none if it holds people's own values."""
+    if isinstance(value, str):
+        return [value]
+    if not isinstance(value, list | tuple | pd.Index) or not all(isinstance(x, str) for x in value):
+        return []
+    known = {name for frame in frames if frame is not None for name in frame.columns}
+    return list(value) if len(set(value)) == len(value) and known.intersection(value) else []
+
+
+def _as_columns(values: Any, option: str) -> pd.Series | pd.DataFrame:
     if isinstance(values, pd.Series):
         return values
-    array = _as_array(values)
-    if array.ndim != 1 and array.shape[1:] != (1,):
+    array = values if hasattr(values, "columns") else _as_array(values)
+    if len(array.shape) == 1:
+        return pd.Series(array, name=option)
+    if len(array.shape) != 2 or not array.shape[1]:
         raise InputError(
             f"{option} must hold one value for each person, or name a column, "
             f"but its shape is {array.shape}."
         )
-    return pd.Series(array.ravel(), name=option)
+    return as_frame(array, option)[0]
+
+
+def _only(columns: list[pd.Series]) -> pd.Series:
+    if len(columns) > 1:
+        raise InputError(
+            "sample_weight must hold one value for each person, or name a column, but it has "
+            f"{len(columns):,} columns. A survey's further weights are its replicate_weights."
+        )
+    return columns[0]
 
 
 def aligned(part: Any, index: pd.Index, what: str, by_label: bool = True, to: str = "X") -> Any:
@@ -246,13 +287,13 @@ def aligned(part: Any, index: pd.Index, what: str, by_label: bool = True, to: st
     return part.take(places)
 
 
-def _weights(column: pd.Series) -> np.ndarray:
+def _weights(column: pd.Series, what: str) -> np.ndarray:
     cells = Cells(column)
     weights = np.array(cells.numbers)
     wrong = ~(np.isfinite(weights) & (weights >= 0))
     if wrong.any():
         raise InputError(
-            f"sample_weight is negative, missing or not a number in {wrong.sum():,} of the rows, "
+            f"{what} is negative, missing or not a number in {wrong.sum():,} of the rows, "
             f"such as {cells.first(wrong)}. Give those people a weight (0 leaves them out)."
         )
     return weights

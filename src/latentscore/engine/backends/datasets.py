@@ -22,6 +22,9 @@ class UserData(NamedTuple):
     covariates: Any = None
     sample_weight: Any = None
     cluster: Any = None
+    strata: Any = None
+    replicate_weights: Any = None
+    replicate_scale: Any = None
 
     @property
     def is_lazy(self) -> bool:

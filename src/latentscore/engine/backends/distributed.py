@@ -189,8 +189,8 @@ class _Blocks:
         return f"<{len(self)} blocks>"  # dask logs the arguments of a failed task
 
     def __sizeof__(self) -> int:
-        arrays = (array for block in self.blocks for array in (*block.rows, block.positions))
-        return sum(array.nbytes for array in arrays)
+        arrays = (x for block in self.blocks for x in (*block.rows, block.positions, block.survey))
+        return sum(array.nbytes for array in arrays if array is not None)
 
 
 def learn(data: UserData, options: ReadOptions) -> tuple[Schema, Dataset]:
@@ -219,7 +219,9 @@ def _is_frame(part: Any) -> bool:
 
 def _beside(X: dd.DataFrame, name: str, value: Any) -> Any:
     """Covariates, weights or clusters in a form that goes with each partition of `X`."""
-    if value is None or (isinstance(value, str) and name != "covariates"):
+    parts = value if isinstance(value, list | tuple | pd.Index) else [value]
+    is_names = name != "covariates" and all(isinstance(part, str) for part in parts)
+    if value is None or is_names or name == "replicate_scale":
         return value
     if not _is_frame(value) and (name == "covariates" or not isinstance(value, da.Array)):
         kind = "DataFrame" if name == "covariates" else "Series or a column's name"

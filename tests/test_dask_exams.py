@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from latentscore import PartialCredit, RatingScale, metrics, simulate
+from latentscore import ExploratoryFactors, PartialCredit, RatingScale, metrics, simulate
 
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -36,6 +36,7 @@ def test_estimators():
             OPTIONS,
         ),
         (RatingScale(), ratings),
+        (ExploratoryFactors(), simulate.questionnaire(n_factors=2, random_state=0).X),
     ]:
         expected = model.fit(X).score()
         found = model.fit(dd.from_pandas(X, npartitions=3)).score().compute()

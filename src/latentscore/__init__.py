@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from latentscore.data import from_long, to_wide
     from latentscore.estimators import (
         MNLFA,
+        ExploratoryFactors,
         GradedResponse,
         MixedPCM,
         MultidimPCM,
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "MNLFA",
+    "ExploratoryFactors",
     "GradedResponse",
     "MixedPCM",
     "MultidimPCM",

@@ -1,5 +1,6 @@
 """The estimators: each turns its options into a specification."""
 
+from latentscore.estimators.exploratory import ExploratoryFactors
 from latentscore.estimators.loading import load
 from latentscore.estimators.mixed import MixedPCM
 from latentscore.estimators.mnlfa import MNLFA
@@ -14,6 +15,7 @@ from latentscore.estimators.rasch import PartialCredit, RatingScale
 
 __all__ = [
     "MNLFA",
+    "ExploratoryFactors",
     "GradedResponse",
     "MixedPCM",
     "MultidimPCM",

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from latentscore.data.records import require
+from latentscore.estimators.exploratory import ExploratoryFactors
 from latentscore.estimators.mixed import MixedPCM
 from latentscore.estimators.mnlfa import MNLFA
 from latentscore.estimators.multidim import MultidimPCM
@@ -18,6 +19,7 @@ from latentscore.io.saving import read_model
 from latentscore.results.calibration import Calibration
 
 _CLASSES = (
+    ExploratoryFactors,
     GradedResponse,
     MNLFA,
     MixedPCM,

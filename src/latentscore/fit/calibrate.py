@@ -9,6 +9,7 @@ from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.fit.classes import fit_classes
 from latentscore.fit.diagnosis import diagnose
+from latentscore.fit.exploratory import Exploration
 from latentscore.fit.facets import facets_of, with_facets
 from latentscore.fit.groups import check_groups
 from latentscore.fit.identification import Overlap, identified
@@ -20,6 +21,7 @@ from latentscore.fit.progress import Progress
 from latentscore.fit.rank import check_structure
 from latentscore.fit.search import search
 from latentscore.fit.starts import with_starting_values
+from latentscore.inference.rotation import as_reported
 from latentscore.inference.scale import Optimum, normalise
 from latentscore.io import banks
 from latentscore.model import Model
@@ -30,13 +32,20 @@ from latentscore.model.spec import ModelSpec, is_auto
 from latentscore.results.calibration import Calibration, FitStatistics, Training
 
 
+def read_for(spec: ModelSpec, data: UserData, controls: Controls) -> tuple[Schema, Dataset]:
+    return learn(data, replace(spec.reading(), weight_type=controls.weight_type))
+
+
 def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibration:
-    learned, dataset = learn(data, replace(spec.reading(), weight_type=controls.weight_type))
+    learned, dataset = read_for(spec, data, controls)
+    exploration = Exploration.of(spec, learned, dataset, controls) if spec.n_factors else None
+    spec = exploration.spec if exploration else spec
     facets = facets_of(spec, learned)
     schema, model = _specified(spec, learned, facets)
     if schema is not learned:
         dataset = encode(data, schema)
-    check_structure(model)
+    if not exploration:  # which has made its own check
+        check_structure(model)
     frequency = controls.weight_type == "frequency"
     runner = dataset.runner(model, frequency, controls.n_jobs)
     with serial_blas(), Progress(controls.label) as progress:
@@ -53,6 +62,7 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
 
         job = Job(spec, schema, dataset, runner, overlap, settings, robust, rows_for)
         model = with_stated_priors(with_starting_values(model, runner), spec)
+        model = exploration.started(model, runner) if exploration else model
         model = with_provisional_priors(model, job)
         if spec.n_classes and model.table.n_free:
             fit = fit_classes(job, model, controls.random_state)
@@ -61,7 +71,7 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
         reports |= rows_left_out(data, job) | banks.bank_population(spec.fixed, model)
         reports |= facets.reports if facets else {}
         fit = with_needed_priors(fit._replace(reports=reports | fit.reports))
-        calibration = _calibration(fit)
+        calibration = _calibration(fit := exploration.finished(fit) if exploration else fit)
         diagnose(calibration, fit.solution)
     return calibration
 
@@ -83,6 +93,8 @@ def _calibration(fit: Fit) -> Calibration:
     (spec, schema, dataset, runner, *_), solution, reports, _ = fit
     problem, factor = solution.problem, runner.weight_factor
     scaled = normalise(solution.model, problem.rescaling, spec.scale, schema.design, runner)
+    if spec.n_factors:  # the rotation has set the scale, and the signs
+        scaled = as_reported(solution.model, runner)
     statistics = FitStatistics(
         loglik=solution.loglik / factor,
         loglik_error=solution.error / factor,

@@ -8,6 +8,7 @@ import pandas as pd
 
 from latentscore.exceptions import InputError
 from latentscore.fit.job import Fit, Job
+from latentscore.fit.optimiser import Solution
 from latentscore.fit.release import released
 from latentscore.fit.starts import with_starting_values
 from latentscore.fit.undetermined import RARE, answer_counts, needed_priors, tiny_groups
@@ -25,6 +26,7 @@ _TARGETS = {
     "intercept": (Kind.INTERCEPT,),
 }
 _FEW_ANSWERS, _PROVISIONAL_SD = 100, 2.5
+_ANY_LOADING_SD = 2.0
 
 
 def with_stated_priors(model: Model, spec: ModelSpec) -> Model:
@@ -81,6 +83,8 @@ def with_needed_priors(fit: Fit) -> Fit:
     kept = tuple(prior for prior in model.priors if prior not in provisional)
     held = {row for prior in kept for row, _ in prior.on}
     singles = [(p, why) for p, why in needed_priors(first) if p.on[0][0] not in held]
+    if (job.spec.n_factors or 0) > 1:
+        singles = _for_any_rotation(singles, first)
     groups = [(p, what) for p, what in tiny_groups(first, schema) if held.isdisjoint(dict(p.on))]
     if not (singles or groups or provisional):
         return fit._replace(solution=first)
@@ -94,6 +98,19 @@ def with_needed_priors(fit: Fit) -> Fit:
     report = pd.DataFrame(records, columns=["item", "parameter", "reason"], dtype=object)
     second = replace(second, n_iter=first.n_iter + second.n_iter)
     return Fit(job, second, fit.reports | ({"priors": report} if records else {}))
+
+
+def _for_any_rotation(needs: list[tuple[Prior, str]], first: Solution) -> list[tuple[Prior, str]]:
+    """Only a prior that is the same around 0 for all of an item's loadings survives a rotation."""
+    model, problem = first.model, first.problem
+    found = [need for need in needs if need[0].on[0][0].kind != Kind.LOADING]
+    for prior, why in needs:
+        row = prior.on[0][0]
+        own = [row._replace(position=d) for d in range(len(model.dimensions))]
+        if row.kind == Kind.LOADING and row == max(own, key=lambda each: abs(model.value(each))):
+            unit = problem.sizes.usual[problem.parameters.free_of_row[model.table.number[row]]]
+            found += [(Prior(same_as(each), 0.0, _ANY_LOADING_SD * unit), why) for each in own]
+    return found
 
 
 def _restarted(model: Model, priors: list[Prior], job: Job) -> Model:

@@ -88,7 +88,13 @@ def through_the_rule(
     )
     slopes = (np.array(at_units) - at_zero).T @ landmark_slopes
     slopes[:, latent] = (offsets[: len(latent)] - offsets[len(latent) :]).T / (2 * _STEP)
-    tangents = rescaling.tangents(model.values).T
+    return along_flat_directions(covariance, rescaling.tangents(model.values).T, slopes)
+
+
+def along_flat_directions(
+    covariance: np.ndarray, tangents: np.ndarray, slopes: np.ndarray
+) -> np.ndarray:
+    """The covariance of estimates that slide along `tangents` until slopes × change is 0."""
     back = np.linalg.solve(slopes @ tangents, slopes)
     half = covariance - tangents @ (back @ covariance)
     return half - (half @ back.T) @ tangents.T

@@ -12,6 +12,7 @@ from latentscore.metrics.information import information
 from latentscore.metrics.intraclass import intraclass_correlation
 from latentscore.metrics.items import item_fit
 from latentscore.metrics.overall import overall_fit
+from latentscore.metrics.parallel import parallel_analysis
 from latentscore.metrics.parameters import matched_parameters, parameter_recovery
 from latentscore.metrics.persons import person_fit
 from latentscore.metrics.pooling import pool
@@ -41,6 +42,7 @@ __all__ = [
     "mantel_haenszel",
     "matched_parameters",
     "overall_fit",
+    "parallel_analysis",
     "parameter_recovery",
     "person_fit",
     "pool",

@@ -1,6 +1,7 @@
 """Several fits of the same answers, side by side."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -210,6 +211,8 @@ def _effective_parameters(fit: Calibration) -> float:
 
 def _is_nested(small: Calibration, large: Calibration) -> bool:
     """Whether `small` restricts `large`. Fewer classes or dimensions lie on its boundary."""
+    if large.is_exploratory:
+        return _is_confirmatory_for(small, large)
     if small.model.n_classes != large.model.n_classes or _shapes(small) != _shapes(large):
         return False
     if small.schema.group not in (None, large.schema.group):
@@ -231,6 +234,17 @@ def _is_nested(small: Calibration, large: Calibration) -> bool:
         key in outer or (key[:2] == (Kind.INTERCEPT, SHIFT) and (key[0], 0, *key[2:]) in outer)
         for key in inner
     )
+
+
+def _is_confirmatory_for(small: Calibration, large: Calibration) -> bool:
+    """Any pattern of as many factors is a special case of a rotation of exploratory ones."""
+    model, dimensions = small.model, large.model.items[0].dimensions
+    is_plain = not (model.table.column.any() or model.has_shape or model.n_random_effects)
+    is_plain &= model.n_classes == 1 and all(i.traits == i.dimensions for i in model.items)
+    items = tuple(item._replace(dimensions=dimensions, weights=None) for item in model.items)
+    widened = replace(small, model=replace(model, items=items))
+    is_as_wide = len(model.dimensions) == len(dimensions)
+    return is_plain and is_as_wide and _shapes(widened) == _shapes(large)
 
 
 def _is_zero(terms: list[tuple[Any, float]], parameters: dict[Any, tuple[Any, float]]) -> bool:

@@ -164,6 +164,7 @@ def _with_free_means(
             unit[list(freedom.dimensions)] = 1 / sd
         else:
             origin[:, freedom.dimensions] = -mean
+    unit *= np.sign(scaled.unit * optimum.unit)  # and its direction, which a rotation may have set
     origin *= unit
     for _ in range(2):
         covariance = problem.rescaling.moved_changes(covariance, origin, unit).T

@@ -48,6 +48,9 @@ def build(spec: ModelSpec, schema: Schema) -> Model:
 
 def _dimensions_and_items(spec: ModelSpec, schema: Schema) -> tuple[list[str], tuple[Item, ...]]:
     traits, traits_of_item = memberships(spec.traits_option, spec.traits, schema)
+    if spec.n_factors:
+        traits = [f"F{number}" for number in range(1, spec.n_factors + 1)]
+        traits_of_item = [tuple(range(spec.n_factors))] * len(schema.items)
     styles = style_weights(spec.styles, schema)
     if styles and spec.items is None and spec.categories is None:
         check_style_only_items(traits_of_item, schema)

@@ -105,7 +105,7 @@ class Rescaling:
 
 def _freedoms(model: Model) -> list[Freedom]:
     table = model.table
-    held = np.flatnonzero(table.status == Status.SCALE).tolist()
+    held = np.flatnonzero(table.has(Status.SCALE) & (table.item < 0)).tolist()
     # Either each class has an origin of its own, or all share that of class 0.
     apart = any(table.rows[number].latent_class > 0 for number in held)
     first = linked_dimensions(model.items, len(model.dimensions), table.leaders)

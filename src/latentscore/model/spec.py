@@ -49,6 +49,8 @@ class ModelSpec:
     item_type: Any = "auto"
     traits: Any = None
     traits_option: str = "traits"  # what the user calls them
+    n_factors: Any = None  # to explore: every item loads on each of these, in place of traits
+    rotation: str | None = None
     styles: Any = None
     free_style_loadings: bool = False
     equal: Any = None

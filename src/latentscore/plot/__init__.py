@@ -4,6 +4,7 @@ from latentscore.plot.curves import category_curves, information, item_curves, s
 from latentscore.plot.dif import dif_effects
 from latentscore.plot.distribution import impact
 from latentscore.plot.facets import facet_map
+from latentscore.plot.factors import loadings, parallel_analysis
 from latentscore.plot.groups import expected_total, item_panels
 from latentscore.plot.scores import score_comparison
 from latentscore.plot.shape import trait_shape
@@ -21,6 +22,8 @@ __all__ = [
     "information",
     "item_curves",
     "item_panels",
+    "loadings",
+    "parallel_analysis",
     "person_item_map",
     "score_comparison",
     "standard_error",

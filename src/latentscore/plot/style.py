@@ -85,7 +85,7 @@ def row_figure_size(n_rows: int, per_row: int = 1, extra: float = 0.0) -> tuple[
     return 7.2, max(3.0, 1.0 + height) + extra
 
 
-def label_rows(ax: Axes, labels: Sequence[Any], top: float = -0.6) -> None:
+def label_rows(ax: Axes, labels: Sequence[Any], top: float = -0.6, stripes: bool = True) -> None:
     """Name the rows from the top down, in type as large as the axes have room for."""
     ax.set_ylim(len(labels) - 0.4, top)
     points_a_row = ax.bbox.height * 72 / ax.figure.dpi / (len(labels) - top)
@@ -96,7 +96,7 @@ def label_rows(ax: Axes, labels: Sequence[Any], top: float = -0.6) -> None:
         fontsize=min(10, points_a_row * step),
     )
     ax.tick_params(axis="y", length=0)
-    for row in range(0, len(labels), 2) if step == 1 else ():
+    for row in range(0, len(labels), 2) if step == 1 and stripes else ():
         ax.axhspan(row - 0.5, row + 0.5, color="0.95", linewidth=0, zorder=0)
 
 

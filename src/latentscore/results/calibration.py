@@ -16,6 +16,7 @@ from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.scoring import Scorer
 from latentscore.exceptions import InputError
 from latentscore.inference.covariance import Uncertainty, uncertainty_at
+from latentscore.inference.rotation import through_the_rotation
 from latentscore.inference.scale import Optimum, through_the_rule
 from latentscore.model import Model, Population
 from latentscore.model.population import with_common_prior
@@ -80,6 +81,10 @@ class Calibration:
     @property
     def follows_search(self) -> bool:
         return "dif_search" in self.reports
+
+    @property
+    def is_exploratory(self) -> bool:
+        return "rotation" in self.options
 
     @cached_property
     def scorer(self) -> Scorer:
@@ -150,6 +155,8 @@ class Calibration:
             covariance = through_the_rule(
                 held, self.model, self.scale_rule, self.schema.design, runner
             )
+            if self.is_exploratory:
+                covariance = through_the_rotation(covariance, self.model, self.options["rotation"])
         self.known_uncertainty = Uncertainty(covariance, undetermined)
         return self.known_uncertainty
 

@@ -7,10 +7,9 @@ import pandas as pd
 
 from latentscore.model import Item, Model
 from latentscore.model.families import Density
+from latentscore.model.families.base import LOGISTIC_SD
 from latentscore.results.calibration import Calibration
 from latentscore.results.labels import item_index
-
-LOGISTIC_SD = 1.702  # of the normal curve that is nearest to the logistic one
 
 
 class Responses(NamedTuple):

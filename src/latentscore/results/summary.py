@@ -13,6 +13,7 @@ from latentscore.model import Kind, Status
 from latentscore.results import tables
 from latentscore.results.calibration import Calibration
 from latentscore.results.labels import design_at
+from latentscore.results.loading_table import loading_tables
 from latentscore.results.random_effects import between_share
 
 _MOST_ROWS, _MOST_NAMES, _MANY_LEVELS = 120, 30, 4
@@ -103,8 +104,18 @@ def summarise(title: str, calibration: Calibration, confidence: float) -> Summar
         }
         for own in (_REPORTS_BEFORE, _REPORTS_AFTER)
     )
-    sections = before | _dif_by_level(calibration) | sections | after
+    factors = loading_tables(calibration, parameters)
+    if calibration.is_exploratory:  # there are too many raw loadings to read
+        facts["Factors"], sections = _factors(calibration), {}
+    sections = before | factors | _dif_by_level(calibration) | sections | after
     return Summary(title, facts, sections, _notes(calibration, sections))
+
+
+def _factors(calibration: Calibration) -> str:
+    size, rotation = len(calibration.model.dimensions), calibration.options["rotation"]
+    chosen = ", by parallel analysis" * ("parallel_analysis" in calibration.reports)
+    is_rotated = size > 1 and calibration.statistics is not None
+    return f"{size}{chosen}" + f"; {rotation or 'no'} rotation" * is_rotated
 
 
 def _facts_of_covariates(calibration: Calibration) -> dict[str, str]:

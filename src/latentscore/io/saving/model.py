@@ -132,5 +132,5 @@ def _check_rows(
         is_sound = baseline in possible and baseline in statuses and 0 <= row.column < n_columns
         is_sound &= row.kind not in (Kind.SHAPE, Kind.OWN) or not row.column
         if status == Status.SCALE:
-            is_sound &= row.kind in (Kind.MEAN, Kind.LOG_VARIANCE) and not row.column
+            is_sound &= row.kind in (Kind.MEAN, Kind.LOG_VARIANCE, Kind.LOADING) and not row.column
         require(is_sound, "parameter", row)

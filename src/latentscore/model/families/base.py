@@ -13,6 +13,8 @@ from latentscore.model.families.form import Form
 from latentscore.model.families.own import OwnParameter
 from latentscore.model.parameters import option_position
 
+LOGISTIC_SD = 1.702  # of the normal curve that is nearest to the logistic one
+
 
 class Density(IntEnum):
     """Which compiled density evaluates an item."""

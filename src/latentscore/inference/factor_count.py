@@ -1,0 +1,82 @@
+"""How many factors a correlation matrix shows, by parallel analysis."""
+
+import numpy as np
+import pandas as pd
+
+from latentscore.inference.polychoric import Correlations
+from latentscore.inference.quadrature import chunks
+
+_DRAWS, _LEVEL = 100, 0.95
+_CLEAR = 1.1  # an eigenvalue that is more than a minor factor's, however unrelated items do
+_LARGEST_COMMUNALITY = 0.95
+
+
+def most_factors(n_items: int) -> int:
+    """Ledermann's bound: more factors would have more loadings than there are correlations."""
+    return int((2 * n_items + 1 - np.sqrt(8 * n_items + 1)) / 2)
+
+
+def principal_axes(correlations: np.ndarray, n_factors: int) -> np.ndarray:
+    """Loadings by least squares, which leaves out the diagonal and any NaN."""
+    is_open = np.isnan(correlations) | np.eye(len(correlations), dtype=bool)
+    implied, loadings = np.eye(len(correlations)) / 2, np.zeros((len(correlations), 0))
+    for _ in range(50 * bool(n_factors)):
+        values, vectors = np.linalg.eigh(np.where(is_open, implied, correlations))
+        loadings = (vectors * np.sqrt(np.maximum(values, 0.01)))[:, : -n_factors - 1 : -1]
+        excess = (loadings**2).sum(axis=1, keepdims=True) / _LARGEST_COMMUNALITY
+        loadings /= np.sqrt(np.maximum(excess, 1))
+        before, implied = implied, loadings @ loadings.T
+        if np.abs(implied - before).max() < 2e-3:
+            break
+    return loadings
+
+
+def count_factors(found: Correlations) -> pd.DataFrame:
+    """Each eigenvalue, the threshold that it had to pass, and whether its factor is kept.
+
+    Horn's thresholds come from unrelated items. They lose correlated factors, as the first
+    eigenvalue leaves the others less to share, so each is also drawn given the earlier factors
+    (Green, Levy, Thompson, Lu & Lo, 2012). That alone would keep every trivial factor in a large
+    sample, so Horn's remain as a floor.
+    """
+    size, rng = len(found.values), np.random.default_rng(0)
+    observed, thresholds = np.zeros((2, size))
+    for k in range(size):
+        loadings = principal_axes(found.values, k)
+        implied = loadings @ loadings.T
+        np.fill_diagonal(implied, 1.0)
+        filled = np.where(np.isnan(found.values), implied, found.values)
+        observed[k:] = np.linalg.eigvalsh(filled)[::-1][k:]
+        chance = _by_chance(implied, found, rng)
+        if k == 0:
+            floor = np.clip(chance, 1.0, _CLEAR)
+        thresholds[k:] = np.maximum(chance, floor)[k:]
+        if observed[k] <= thresholds[k] or k >= max(most_factors(size), 1):
+            break
+    numbers = np.arange(1, size + 1)
+    return pd.DataFrame(
+        {"factor": numbers, "eigenvalue": observed, "threshold": thresholds, "kept": numbers <= k}
+    )
+
+
+def _by_chance(true: np.ndarray, found: Correlations, rng: np.random.Generator) -> np.ndarray:
+    """How large each eigenvalue gets in samples like the one at hand.
+
+    Answers are drawn as noisy responses, whose correlations have a Wishart distribution. Each
+    correlation's deviation is then given the size of its own standard error.
+    """
+    size, n = len(true), max(np.triu(found.counts, 1).max() - 1, 2)
+    weak = true * np.sqrt(np.outer(found.reliabilities, found.reliabilities))
+    np.fill_diagonal(weak, 1.0)
+    root, width = np.linalg.cholesky(weak), min(size, int(n))
+    stretch = found.errors * np.sqrt(n) / np.maximum(1 - weak**2, 1e-9)
+    values = []
+    for part in chunks(_DRAWS, size**2):
+        count = len(range(_DRAWS)[part])
+        bartlett = np.tril(rng.standard_normal((count, size, width)), -1)
+        diagonal = np.sqrt(rng.chisquare(n - np.arange(width), (count, width)))
+        bartlett[:, range(width), range(width)] = diagonal
+        rows = root @ bartlett
+        rows /= np.linalg.norm(rows, axis=2, keepdims=True)
+        values.append(np.linalg.eigvalsh(true + stretch * (rows @ rows.swapaxes(1, 2) - weak)))
+    return np.quantile(np.concatenate(values), _LEVEL, axis=0)[::-1]

@@ -1,0 +1,121 @@
+"""Rotating a model whose items all load on all factors, and its estimates' covariance with it."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from latentscore.engine.backends.runner import Runner
+from latentscore.inference.criteria import CRITERIA
+from latentscore.inference.scale import Scaled, along_flat_directions, populations
+from latentscore.model import Kind, Model, Row, Status
+from latentscore.model.families.base import LOGISTIC_SD
+from latentscore.model.parameters import Statuses
+
+_STEP = 1e-6
+_NO_COVARIATES = np.ones((1, 1))
+
+
+def rotated(model: Model, rotation: str | None) -> Model:
+    """From uncorrelated factors to those of the rotation.
+
+    Some loadings are fixed at their values, so that what is free is identified.
+    """
+    criterion = CRITERIA[rotation]
+    model = _turned(model, criterion.best_axes(_standardised(model)[0]), criterion.is_oblique)
+    table, markers = model.table, marker_items(_standardised(model)[0])
+    statuses: Statuses = {row: Status.FREE for row in table.rows if row.kind == Kind.LOADING}
+    for own, other in _turns(len(markers), criterion.is_oblique):
+        statuses[Row(Kind.LOADING, markers[own], other)] = Status.FIXED
+    if criterion.is_oblique:
+        statuses |= {row: Status.FREE for row in table.rows if row.kind == Kind.CORRELATION}
+    return model.with_table(table.changed(statuses))
+
+
+def as_reported(model: Model, runner: Runner) -> Scaled:
+    """The loadings that `rotated` fixed are estimates like the others, set by the rotation."""
+    table = model.table
+    held = np.flatnonzero(table.is_a(Kind.LOADING) & table.has(Status.FIXED))
+    model = model.with_table(table.changed({table.rows[n]: Status.SCALE for n in held}))
+    [population], size = populations([model], runner), len(model.dimensions)
+    return Scaled(model, population, np.zeros((1, size)), np.ones(size))
+
+
+def marker_items(loadings: np.ndarray) -> list[int]:
+    """An item for each factor in turn, such that together they pin the factors down best."""
+    left, markers = loadings.copy(), []
+    for factor in range(loadings.shape[1]):
+        markers.append(best := int(np.abs(left[:, factor]).argmax()))
+        left -= np.outer(left[:, factor], left[best] / left[best, factor])
+    return markers
+
+
+def through_the_rotation(covariance: np.ndarray, model: Model, rotation: str | None) -> np.ndarray:
+    """Carry the covariance with some loadings held to that of the rotated estimates.
+
+    A change in the estimates is followed by the turn that meets the criterion again.
+    """
+    criterion, size, table = CRITERIA[rotation], len(model.dimensions), model.table
+    if not (turns := _turns(size, criterion.is_oblique)):
+        return covariance
+    own, other = np.transpose(turns)
+
+    def turned(angles: np.ndarray) -> np.ndarray:
+        axes = np.eye(size)
+        axes[own, other] += angles
+        axes[other, own] -= angles * (not criterion.is_oblique)
+        return _turned(model, axes, criterion.is_oblique).values
+
+    moving = np.isin(table.kind, [Kind.LOADING, Kind.LOG_RESIDUAL_VARIANCE, Kind.CORRELATION])
+    units = np.ones(len(table))
+    units[table.is_a(Kind.LOADING)] = _response_sds(model).repeat(size)
+
+    def conditions(change: np.ndarray) -> np.ndarray:
+        values = model.values.copy()
+        values[moving] += change * units[moving]
+        return criterion.conditions(*_standardised(model.with_values(values)))[own, other]
+
+    tangents, slopes = _jacobian(turned, len(turns)), np.zeros((len(turns), len(table)))
+    slopes[:, moving] = _jacobian(conditions, moving.sum()) / units[moving]
+    return along_flat_directions(covariance, tangents, slopes)
+
+
+def _jacobian(function: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:
+    changes = [function(step) - function(-step) for step in _STEP * np.eye(size)]
+    return np.transpose(changes) / (2 * _STEP)
+
+
+def _turns(size: int, is_oblique: bool) -> list[tuple[int, int]]:
+    """The ways in which one factor can take in another."""
+    return [(a, b) for a in range(size) for b in range(size) if a < b or (is_oblique and a != b)]
+
+
+def _parts(model: Model) -> tuple[np.ndarray, np.ndarray]:
+    """The loadings as a matrix, and the factors' correlations."""
+    loadings = model.values[model.table.is_a(Kind.LOADING)].reshape(len(model.items), -1)
+    return loadings, model.latent_covariance(_NO_COVARIATES)[0]
+
+
+def _response_sds(model: Model) -> np.ndarray:
+    (loadings, correlations), table = _parts(model), model.table
+    residuals = np.full(len(loadings), LOGISTIC_SD**2)
+    is_variance = table.is_a(Kind.LOG_RESIDUAL_VARIANCE)
+    residuals[table.item[is_variance]] = np.exp(model.values[is_variance])
+    return np.sqrt((loadings @ correlations * loadings).sum(axis=1) + residuals)
+
+
+def _standardised(model: Model) -> tuple[np.ndarray, np.ndarray]:
+    loadings, correlations = _parts(model)
+    return loadings / _response_sds(model)[:, None], correlations
+
+
+def _turned(model: Model, axes: np.ndarray, is_oblique: bool) -> Model:
+    """The same model in the factors axes × θ, each scaled to a variance of 1."""
+    (loadings, correlations), table, values = _parts(model), model.table, model.values.copy()
+    axes = axes / np.sqrt(np.diagonal(axes @ correlations @ axes.T))[:, None]
+    values[table.is_a(Kind.LOADING)] = (loadings @ np.linalg.inv(axes)).ravel()
+    if is_oblique and model.pairs:
+        root = np.linalg.cholesky(axes @ correlations @ axes.T)
+        remaining = np.sqrt((root[:, ::-1] ** 2).cumsum(axis=1)[:, ::-1])
+        low, high = np.transpose(model.pairs)
+        values[table.is_a(Kind.CORRELATION)] = np.arctanh(root[high, low] / remaining[high, low])
+    return model.with_values(values)

@@ -17,6 +17,7 @@ from latentscore.data.roles import Header, Roles, assign_roles
 from latentscore.data.schema import Schema
 from latentscore.data.screening.measurements import refuse_coded_measurements
 from latentscore.data.screening.screen import screen_answers
+from latentscore.data.screening.window import through_a_window
 from latentscore.data.tables.layout import explaining_layout, layout_fault
 from latentscore.data.tables.table import Table, as_table
 from latentscore.exceptions import DataWarning, InputError, warn
@@ -116,7 +117,7 @@ def _run(opener: Callable[[Table], Partition], task: Callable[..., Any], table: 
 def _learn(
     ask: Ask, header: Header, roles: Roles, options: ReadOptions, descriptive: bool
 ) -> tuple[Schema, Codebook]:
-    counts, tallies = zip(*ask(_tally), strict=True)
+    counts, is_sparse, tallies = zip(*ask(_tally), strict=True)
     if not sum(counts):
         raise InputError(
             "There are 0 sample(s) to fit: X has no rows, or every row has weight zero or was "
@@ -126,7 +127,8 @@ def _learn(
     refuse_coded_measurements(ask, roles.items, merged, options.missing_values)
     items, left_out, notes = learn_items(roles.items, merged, options, sum(counts), descriptive)
     book = Codebook(items)
-    screen_answers(ask, book, options, bool(roles.usages))
+    screened = through_a_window(ask, book) if any(is_sparse) else (ask, book)
+    screen_answers(*screened, options, bool(roles.usages))
     for note in notes:
         warn(note, DataWarning)
     design = Design(missing_covariates=options.missing_covariates)
@@ -135,8 +137,9 @@ def _learn(
     return Schema(items, left_out, design, header.X, header.covariates, options.group), book
 
 
-def _tally(partition: Partition) -> tuple[int, list[ItemTally]]:
-    return int(np.count_nonzero(partition.counted)), partition.answers.tallies()
+def _tally(partition: Partition) -> tuple[int, bool, list[ItemTally]]:
+    n, is_sparse = int(np.count_nonzero(partition.counted)), partition.table.sparse is not None
+    return n, is_sparse, partition.answers.tallies()
 
 
 def _merge(parts: Sequence[ItemTally]) -> ItemTally:

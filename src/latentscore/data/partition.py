@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from latentscore.data.coded import Coded, Dense, Listed, compact
 from latentscore.data.formula.covariates import Sources
 from latentscore.data.formula.design import Design
 from latentscore.data.groups import Groups
-from latentscore.data.items.answers import Answers, Codebook, Coded
+from latentscore.data.items.answers import Answers, Codebook, Encoded
 from latentscore.data.items.coding import NO_ANSWER, ItemCoding
+from latentscore.data.items.sparse import SparseAnswers
 from latentscore.data.tables.cells import Key
 from latentscore.data.tables.table import Table
 from latentscore.exceptions import InputError
@@ -25,31 +27,40 @@ class Sample:
     Attributes
     ----------
     index : pandas.Index
-    codes : ndarray of int8, shape (n, n_items)
-        -1 is missing. A normal or count item holds 0 where it was answered.
-    values : ndarray of float64, shape (n, number of normal and count items)
-        0 where missing.
+    answers : Dense or Listed
     design : ndarray of float64, shape (n, n_columns)
     weights : ndarray of float64, shape (n,), or None
     clusters : ndarray of int64, shape (n,), or None
     valid : ndarray of bool, shape (n,)
         False for a row with no answers, one dropped for a missing covariate, and one of weight 0
-        that the model cannot read. Such rows hold -1 in `codes` and 0 in `values`. They hold 0 in
-        `design` too, constant included, unless answers are all that they lack.
+        that the model cannot read. Such rows have no `answers`. They hold 0 in `design`, constant
+        included, unless answers are all that they lack.
     groups : Groups or None
     survey : structured ndarray, shape (n,), or None
         As in `Table`.
     """
 
     index: pd.Index
-    codes: np.ndarray
-    values: np.ndarray
+    answers: Coded
     design: np.ndarray
     weights: np.ndarray | None
     clusters: np.ndarray | None
     valid: np.ndarray
     groups: Groups | None = None
     survey: np.ndarray | None = None
+
+    @cached_property
+    def _table(self) -> Dense:
+        return self.answers.dense()
+
+    @property
+    def codes(self) -> np.ndarray:
+        """As in `Dense`, for work that needs a full table. Huge sparse data are refused."""
+        return self._table.codes
+
+    @property
+    def values(self) -> np.ndarray:
+        return self._table.values
 
 
 class Partition:
@@ -73,14 +84,15 @@ class Partition:
         self.counted = np.ones(n, np.bool_) if table.weights is None else table.weights > 0
         if missing_covariates == "drop":
             self.counted &= ~self.sources.incomplete(n)
-        self._coded: Coded | None = None
+        self._coded: Encoded | None = None
         self._raw: np.ndarray | None = None
 
     @cached_property
     def answers(self) -> Answers:
-        return Answers(self.table.X, self.items, self.counted)
+        reader = Answers if self.table.sparse is None else SparseAnswers
+        return reader(self.table, self.items, self.counted)
 
-    def coded(self, book: Codebook) -> Coded:
+    def coded(self, book: Codebook) -> Encoded:
         if self._coded is None:
             self._coded = self.answers.encode(book)
         return self._coded
@@ -101,7 +113,7 @@ class Partition:
         return self._raw
 
     def sample(self, book: Codebook, design: Design, group: str | None = None) -> Sample:
-        codes, values, valid = self.coded(book)
+        answers, valid = self.coded(book)
         is_known = valid | self.counted
         if design.sources:
             raw = self.raw(book, design)
@@ -111,12 +123,15 @@ class Partition:
         else:
             matrix = np.ones((len(valid), 1))
         if not valid.all():
-            codes[~valid], values[~valid], matrix[~is_known] = NO_ANSWER, 0.0, 0.0
+            matrix[~is_known] = 0.0
+            if isinstance(answers, Listed):
+                answers = answers.where(valid.repeat(answers.counts()))
+            else:
+                answers.codes[~valid], answers.values[~valid] = NO_ANSWER, 0.0
         table = self.table
         return Sample(
             table.X.index.copy(),
-            codes,
-            values,
+            compact(answers),
             matrix,
             None if table.weights is None else table.weights.copy(),
             None if table.clusters is None else table.clusters.copy(),

@@ -32,7 +32,7 @@ class Header(NamedTuple):
     @classmethod
     def of(cls, table: Table) -> "Header":
         covariates = () if table.covariates is None else table.covariates.columns.tolist()
-        return cls(tuple(table.X.columns.tolist()), tuple(covariates), table.reserved)
+        return cls(tuple(table.columns.tolist()), tuple(covariates), table.reserved)
 
 
 class Roles(NamedTuple):
@@ -152,7 +152,8 @@ def _is_a_row_of_answers(names: tuple[Any, ...]) -> bool:
     """pandas tells repeated names apart as "3", "3.1", "3.2"."""
     if not all(isinstance(name, str) and _ANSWER_AS_NAME.fullmatch(name) for name in names):
         return False
-    stems = [name for name in names if f"{name}.1" in names]
+    every = set(names)
+    stems = [name for name in names if f"{name}.1" in every]
     numbers = [[int(part) for part in re.findall(r"-?\d+", name)] for name in names]
     return bool(stems) and numbers != sorted(numbers)
 

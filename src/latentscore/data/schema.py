@@ -116,7 +116,7 @@ class Schema:
             table = replace(table, covariates=named)
         known = {*self.x_columns, *self.left_out, *self.covariate_columns, *design.sources}
         if table.is_long:
-            refuse_new_items(table.X, self.items, known)
+            refuse_new_items(table, self.items, known)
         else:
             check_absent_items(table.X, self.items, known.union(table.reserved))
         missing = {name: source.missing for name, source in design.sources.items()}

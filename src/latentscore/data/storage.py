@@ -31,7 +31,7 @@ from latentscore.data.tables.cells import Key, key_of, sort_key
 from latentscore.exceptions import InputError, ModelFileError
 
 Names = tuple[Any, ...]
-_MAX_NAMES = 100 * MAX_ITEMS
+_MAX_NAMES = 5 * MAX_ITEMS
 _KEY_FIELDS = ("key", "options")
 
 

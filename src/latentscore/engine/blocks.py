@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from latentscore.data import Sample
-from latentscore.data.groups import Groups
+from latentscore.data.coded import NO_LISTS, Coded, Dense, Listed
 from latentscore.engine.kernels.arrays import N_LEVELS, Rows
 from latentscore.engine.kernels.tally import tally
 from latentscore.engine.plan import Plan
@@ -19,6 +19,8 @@ _KEY_GRAIN = 1024  # weights that are whole multiples of 1/1024 add up exactly
 _FEWEST_IN_A_BOOKLET = 100  # rows, to be worth interpolating
 _SUMS_BY_A_PRODUCT = 20_000  # numbers, from which a sparse product is quicker
 _GROUPED_ROWS = 2048  # for a block, whose rows each keep a whole grid
+# A block of sparse answers must pay for every item's tables.
+_LISTED_FOR_AN_ITEM, _FEWEST_LISTED = 40, 100_000
 _MOST_ITEMS_WITH_REPEATS = 10  # with more free items, few people give the same answers
 
 
@@ -36,6 +38,7 @@ class AnswerKeys(NamedTuple):
     rows_per_block: int
     n_dimensions: int
     is_grouped: bool  # a block must then hold all rows of its groups
+    is_measured: np.ndarray
 
     @classmethod
     def of(cls, model: Model, plan: Plan | None = None) -> "AnswerKeys":
@@ -72,6 +75,7 @@ class AnswerKeys(NamedTuple):
             min(rows_per_block, _GROUPED_ROWS) if model.n_random_effects else rows_per_block,
             len(model.dimensions),
             bool(model.n_random_effects),
+            np.array([not item.used for item in model.items]),
         )
 
 
@@ -151,6 +155,15 @@ class Block:
     groups: np.ndarray | None = None  # each row's label, if the model has random effects
     survey: np.ndarray | None = None  # each row's stratum, or its replicates' factors
 
+    @property
+    def is_sparse(self) -> bool:
+        return not self.rows.codes.shape[1]
+
+    @property
+    def answers(self) -> Coded:
+        rows, is_measured = self.rows, self.answer_keys.is_measured
+        return rows.lists if self.is_sparse else Dense(rows.codes, rows.values, is_measured)
+
     @cached_property
     def grouping(self) -> Grouping:
         assert self.groups is not None
@@ -172,8 +185,16 @@ class Block:
     @cached_property
     def seeds(self) -> np.ndarray:
         """A random number for each cell that depends on nothing but its own answers."""
-        answers = self.answer_keys.first_answer + self.rows.codes[self.rows.cell_start[:-1]]
-        return scramble(self.answer_keys.seeds[answers].sum(axis=1))
+        first, seeds = self.answer_keys.first_answer, self.answer_keys.seeds
+        own = self.answers.take(self.rows.cell_start[:-1])
+        if isinstance(own, Dense):
+            return scramble(seeds[first + own.codes].sum(axis=1))
+        beyond_a_gap = seeds[first[own.items] + own.codes] - seeds[first[own.items] - 1]
+        return scramble(own.sums(beyond_a_gap) + seeds[first - 1].sum())
+
+    def _lists(self, keep: np.ndarray | slice) -> Listed:
+        lists = self.rows.lists
+        return lists.take(np.arange(lists.shape[0])[keep]) if self.is_sparse else lists
 
     def unmerged(self, keep: np.ndarray | slice = slice(None)) -> "Block":
         """The chosen rows, each as a cell of its own."""
@@ -187,6 +208,7 @@ class Block:
             cell_missing=rows.cell_missing[cell],
             cell_level=rows.cell_level[cell],
             booklet_end=np.zeros(len(cell), np.int64),
+            lists=self._lists(keep),
         )
         return replace(self, rows=rows, **self._beside(keep))
 
@@ -211,18 +233,20 @@ class Block:
                 cell_level=rows.cell_level[cells],
                 booklet_end=np.zeros(len(pattern), np.int64),
                 patterns=rows.patterns[pattern[0] : pattern[-1] + 1],
+                lists=self._lists(own),
             )
             counts = self.answer_counts / 2
             parts.append(replace(self, rows=part, answer_counts=counts, **self._beside(own)))
         return parts
 
 
-def cut(
-    keep: np.ndarray, answer_keys: AnswerKeys, groups: Groups | None = None
-) -> list[np.ndarray]:
+def cut(sample: Sample, keep: np.ndarray, answer_keys: AnswerKeys) -> list[np.ndarray]:
     """The positions of the kept rows, in an even number of equal blocks (or one)."""
-    positions = np.flatnonzero(keep)
+    positions, answers, groups = np.flatnonzero(keep), sample.answers, sample.groups
     n_blocks = -(-len(positions) // answer_keys.rows_per_block)
+    if isinstance(answers, Listed) and not answer_keys.is_grouped:
+        most = max(_LISTED_FOR_AN_ITEM * answers.shape[1], _FEWEST_LISTED)
+        n_blocks = min(-(-len(answers.codes) // most), len(positions) // 2 or len(positions))
     n_blocks += n_blocks % 2 if n_blocks > 1 else 0
     edges = np.linspace(0, len(positions), n_blocks + 1).astype(int).tolist()
     if answer_keys.is_grouped and n_blocks:
@@ -233,24 +257,27 @@ def cut(
     return [positions[start:end] for start, end in pairwise(edges)]
 
 
+def _tallied(answers: Coded, weights: np.ndarray, answer_keys: AnswerKeys) -> tuple[Any, ...]:
+    """The weight behind each answer, and each row's sum of keys, gaps and sum of codes."""
+    first, every, n = answer_keys.first_answer, answer_keys.keys, len(weights)
+    if isinstance(answers, Listed):
+        given, lengths = first[answers.items] + answers.codes, answers.counts()
+        counts = np.bincount(given, weights.repeat(lengths), len(every))
+        counts[first - 1] = np.maximum(weights.sum() - np.add.reduceat(counts, first - 1), 0)
+        return counts, answers.sums(every[given]), len(first) - lengths, answers.sums(answers.codes)
+    counts, keys = np.zeros(len(every)), np.zeros(n, np.uint64)
+    n_missing, code_sums = np.empty((2, n), np.int64)
+    tally(answers.codes, weights, first, every, counts, keys, n_missing, code_sums)
+    return counts, keys, n_missing, code_sums
+
+
 def make_block(sample: Sample, positions: np.ndarray, answer_keys: AnswerKeys) -> Block:
     n = len(positions)
-    codes, design = sample.codes.take(positions, axis=0), sample.design.take(positions, axis=0)
+    answers, design = sample.answers.take(positions), sample.design.take(positions, axis=0)
     weights = np.ones(n) if sample.weights is None else sample.weights[positions]
-    counts, keys = np.zeros(len(answer_keys.keys)), np.zeros(n, np.uint64)
-    n_missing, code_sums = np.empty((2, n), np.int64)
-    tally(
-        codes,
-        weights,
-        answer_keys.first_answer,
-        answer_keys.keys,
-        counts,
-        keys,
-        n_missing,
-        code_sums,
-    )
+    counts, keys, n_missing, code_sums = _tallied(answers, weights, answer_keys)
     scale = (N_LEVELS - 1) / max(answer_keys.mean_top_code, 1)
-    n_given = np.maximum(codes.shape[1] - n_missing, 1)  # plausible values need no answers
+    n_given = np.maximum(answers.shape[1] - n_missing, 1)  # plausible values need no answers
     levels = np.minimum(code_sums * scale / n_given, N_LEVELS - 1).astype(np.int64)
 
     order = np.argsort(keys) if (keys != keys[0]).any() else None
@@ -260,10 +287,11 @@ def make_block(sample: Sample, positions: np.ndarray, answer_keys: AnswerKeys) -
         order = np.arange(n) if order is None else order
         order = order[np.lexsort([column[order] for column in columns])]
     if order is not None:
-        by_row: tuple[Any, ...] = (codes, design, positions, weights, keys, n_missing, levels)
-        codes, design, positions, weights, keys, n_missing, levels = (
+        by_row: tuple[Any, ...] = (design, positions, weights, keys, n_missing, levels)
+        design, positions, weights, keys, n_missing, levels = (
             a.take(order, axis=0) for a in by_row
         )
+        answers = answers.take(order)
     new_pattern = np.zeros(n, bool)
     new_pattern[0] = True
     for column in design.T[1:]:
@@ -281,9 +309,10 @@ def make_block(sample: Sample, positions: np.ndarray, answer_keys: AnswerKeys) -
             new_pattern,
         )
         booklet_end[edges[:-1]] = edges[1:] * (edges[1:] - edges[:-1] >= _FEWEST_IN_A_BOOKLET)
+    is_table = isinstance(answers, Dense)
     rows = Rows(
-        codes=codes,
-        values=sample.values.take(positions, axis=0),
+        codes=answers.codes if is_table else np.zeros((n, 0), np.int8),
+        values=answers.values if is_table else np.zeros((n, 0)),
         weights=weights,
         cell_start=cell_start,
         cell_pattern=new_pattern_cell.cumsum() - 1,
@@ -291,6 +320,7 @@ def make_block(sample: Sample, positions: np.ndarray, answer_keys: AnswerKeys) -
         cell_level=levels,
         booklet_end=booklet_end,
         patterns=design[new_pattern],
+        lists=answers if isinstance(answers, Listed) else NO_LISTS,
     )
     clusters = None if sample.clusters is None else sample.clusters[positions]
     groups = sample.groups.numbers[positions] if sample.groups and answer_keys.is_grouped else None

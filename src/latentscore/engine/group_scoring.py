@@ -50,7 +50,7 @@ def joint_modes(groups: GroupPosteriors) -> tuple[np.ndarray, np.ndarray]:
     rows, grouping, (_, _, means, sds, slopes, _) = groups.block.rows, groups.grouping, groups.rows
     design, everyone = rows.patterns[rows.cell_pattern], np.arange(len(means))
     likelihoods = Likelihoods(
-        groups.model, groups.layout, rows.codes, rows.values, everyone, design
+        groups.model, groups.layout, groups.block.answers, everyone, design
     )
     theta, longest = groups.means.copy(), np.sqrt(groups.variances)
     for _ in range(_MOST_STEPS):

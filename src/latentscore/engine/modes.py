@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.simd import LANES
+from latentscore.data.coded import NO_LISTS, Coded, Listed
 from latentscore.engine.blocks import Block
 from latentscore.engine.kernels import derivatives as kernels
 from latentscore.engine.layout import Layout
@@ -26,22 +27,21 @@ class Derivatives(NamedTuple):
 
 
 class Likelihoods:
-    """The likelihood functions of the `chosen` rows of `codes`; `design` has a row for each."""
+    """The likelihood functions of the `chosen` rows of `answers`; `design` has a row for each."""
 
     def __init__(
-        self,
-        model: Model,
-        layout: Layout,
-        codes: np.ndarray,
-        values: np.ndarray,
-        chosen: np.ndarray,
-        design: np.ndarray,
+        self, model: Model, layout: Layout, answers: Coded, chosen: np.ndarray, design: np.ndarray
     ) -> None:
         self._values, self._layout, self._n = model.values, layout, len(chosen)
         n_groups, n_axes = -(-self._n // LANES), layout.n_dimensions + 1
         n_predictors, n_parts, _, item_axes = layout.sizes
-        widths = (codes.shape[1], codes.shape[1], design.shape[1], n_axes)
-        self._people = kernels.People(*aligned_zeros(*[(n_groups, w, LANES) for w in widths]))
+        width, lists = answers.shape[1], NO_LISTS
+        if isinstance(answers, Listed):
+            width, lists = 0, answers.take(chosen)
+            lists = lists._replace(starts=np.pad(lists.starts, (0, -self._n % LANES), "edge"))
+        shapes = [(n_groups, w, LANES) for w in (width, width, design.shape[1], n_axes)]
+        given, seen, covariates, theta = aligned_zeros(*shapes)
+        self._people = kernels.People(given, seen, covariates, theta, lists)
         self._work = kernels.Work(
             *aligned_zeros(
                 (n_predictors, 1, LANES),
@@ -51,9 +51,9 @@ class Likelihoods:
                 (item_axes, item_axes, LANES),
             )
         )
-        people = self._people
-        kernels.gather_lanes(chosen, codes, values, layout.structure, people.answers, people.seen)
-        self._into_lanes(design, people.design)
+        if width:
+            kernels.gather_lanes(chosen, answers.codes, answers.values, layout.structure, given, seen)
+        self._into_lanes(design, covariates)
 
     def at(self, theta: np.ndarray, latent_class: int = 0, expected: bool = False) -> Derivatives:
         """Derivatives at `theta`; the last two are empty unless `expected` is set."""
@@ -209,7 +209,7 @@ def find_modes(
                 rows.cell_start[walkers.cells],
                 rows.patterns[rows.cell_pattern[walkers.cells]],
             )
-            likelihoods = Likelihoods(model, layout, rows.codes, rows.values, chosen, design)
+            likelihoods = Likelihoods(model, layout, block.answers, chosen, design)
         theta = walkers.mean + _applied(walkers.root, walkers.place)
         here = likelihoods.at(theta, latent_class, expected=method == "wle")
         gradient, curvature = here.gradient, here.expected if method == "wle" else here.observed

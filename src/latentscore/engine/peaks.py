@@ -61,11 +61,12 @@ class _Surface:
     ) -> None:
         rows, self._class, self._method = block.rows, latent_class, method
         design, first = rows.patterns[rows.cell_pattern], rows.cell_start[:-1]
-        self._likelihoods = Likelihoods(model, layout, rows.codes, rows.values, first, design)
+        self._likelihoods = Likelihoods(model, layout, block.answers, first, design)
         self._mean, root = (f(design, latent_class) for f in (model.latent_mean, model.latent_root))
         self._spread, self._whitener = np.linalg.norm(root, axis=2), inverse(root)
         self._model, self._codes = model, rows.codes[first]
         self._shares_line = layout.plan.shares_grid and root.shape[1] == 1 and design.shape[1] == 1
+        self._shares_line &= not block.is_sparse
 
     def line(self, d: int) -> np.ndarray:
         """(steps, cells) values of one dimension."""

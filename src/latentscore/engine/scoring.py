@@ -22,6 +22,7 @@ from latentscore.model import Item, Kind, Model
 
 _REACH = 8.0  # standard deviations
 _FARTHEST_NODE = 2000
+_LISTED_ANSWERS = 60  # someone with many more gets nodes of their own
 
 
 class Posterior(NamedTuple):
@@ -40,14 +41,15 @@ class Scorer:
         self.model, self.layout, self.answer_keys = model, Layout(model), AnswerKeys.of(model)
         self._adaptive = Adaptive.of(self.layout, 3)
         has_lattice = self.layout.plan.shares_grid and len(model.dimensions) == 1
-        self._spacing = _safe_spacing(model) if has_lattice else None
+        # For a table of answers, and for lists.
+        self._spacings = _safe_spacings(model) if has_lattice else None
 
     def score(self, sample: Sample, method: str = "eap", n_jobs: int | None = None) -> Posterior:
         """Everyone's estimates in each class; NaN for rows that are not valid.
 
         With one class, only "eap" gives the log-likelihood.
         """
-        n, n_classes, size = len(sample.codes), self.model.n_classes, len(self.model.dimensions)
+        n, n_classes, size = len(sample.index), self.model.n_classes, len(self.model.dimensions)
         shapes = [(n,), (n, n_classes), (n, n_classes, size), (n, n_classes, size, size)]
         result = Posterior(*(np.full(shape, np.nan) for shape in shapes))
 
@@ -70,7 +72,7 @@ class Scorer:
             self.for_groups(sample, fill_groups, n_jobs)
         else:
             alone = self.answer_keys._replace(is_grouped=False)
-            list(ordered_map(fill, cut(sample.valid, alone), n_jobs))
+            list(ordered_map(fill, cut(sample, sample.valid, alone), n_jobs))
         return result
 
     def for_groups(
@@ -88,7 +90,7 @@ class Scorer:
             function(accurate_posteriors(block, self.model, self.layout))
 
         with serial_blas():
-            list(ordered_map(call, cut(sample.valid, self.answer_keys, sample.groups), n_jobs))
+            list(ordered_map(call, cut(sample, sample.valid, self.answer_keys), n_jobs))
 
     def rule_for(self, moments: Posterior, rows: np.ndarray, most_nodes: float) -> Rule:
         """One grid for these people's posteriors if it can be so small, or else nodes for each."""
@@ -136,19 +138,20 @@ class Scorer:
 
     def _highest_nodes(self, block: Block) -> np.ndarray:
         """With a flexible prior a posterior can have several modes. These are near the highest."""
-        rule = self._adaptive if self._spacing is None else self._grid(block, self._spacing)
+        rule = self._grid(block, self._spacings[block.is_sparse]) if self._spacings else self._adaptive
         theta, densities, _ = on_nodes(block, self.model, self.layout, rule)
         highest = (densities[:, 0] * np.exp(-rule.log_weights)).argmax(axis=1)
         return theta[np.arange(len(theta)), 0, highest]
 
     def _integrated(self, block: Block) -> Posterior:
-        if self._spacing is None:
+        if self._spacings is None:
             return self._by(block, self._adaptive)
-        grid = self._grid(block, self._spacing)
+        spacing = self._spacings[block.is_sparse]
+        grid = self._grid(block, spacing)
         result = self._by(block, grid)
         means, deviations = result.estimates[..., 0], np.sqrt(np.abs(result.covariances[..., 0, 0]))
         room = np.minimum(means - grid.low[:, 0], grid.high[:, 0] - means)
-        resolved = (deviations > 0.9 * self._spacing) & (room > (_REACH - 1) * deviations)
+        resolved = (deviations > 0.9 * spacing) & (room > (_REACH - 1) * deviations)
         redo = np.flatnonzero(~resolved.all(axis=1))
         if len(redo):
             redone = self._by(block.unmerged(redo), self._adaptive)
@@ -176,8 +179,8 @@ class Scorer:
         return Grid(low * spacing, np.full_like(low, spacing), (count + -count % LANES,))
 
 
-def _safe_spacing(model: Model) -> float:
-    """The SD of the narrowest posterior that usual covariates allow."""
+def _safe_spacings(model: Model) -> tuple[float, float]:
+    """The SD of the narrowest posterior that usual covariates allow: on all items, and on a few."""
     table = model.table
     reach = np.abs(model.values) * np.where(table.column > 0, 2.0, 1.0)
     is_loading = table.is_slope & (table.latent_class == 0)
@@ -188,8 +191,10 @@ def _safe_spacing(model: Model) -> float:
     log_precision = np.bincount(table.latent_class[is_variance], narrowing).max()
     if model.shape is not None:
         log_precision -= 2 * np.log(model.shape.sds.min())
-    information = np.exp(min(log_precision, 12.0)) + ((slopes * ranges) ** 2).sum() / 4
-    return float(min(information**-0.5, 0.7 / max(slopes.max(), 1e-9)))
+    shares = np.array([1, min(_LISTED_ANSWERS / len(slopes), 1)])
+    information = np.exp(min(log_precision, 12.0)) + shares * ((slopes * ranges) ** 2).sum() / 4
+    on_all, on_few = np.minimum(information**-0.5, 0.7 / max(slopes.max(), 1e-9)).tolist()
+    return on_all, on_few
 
 
 @lru_cache(maxsize=4096)

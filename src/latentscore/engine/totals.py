@@ -13,6 +13,14 @@ from latentscore.model.families import Tally
 _MANY_VALUES = 64
 
 
+def _value_sums(block: Block, power: int) -> np.ndarray:
+    rows, lists = block.rows, block.rows.lists
+    if not len(lists.values):
+        return np.einsum("n,nj->j", rows.weights, rows.values**power)
+    terms = rows.weights.repeat(lists.counts()) * lists.values**power
+    return np.bincount(lists.items, terms, lists.shape[1])[lists.is_measured]
+
+
 @dataclass(frozen=True)
 class Totals:
     n_rows: int
@@ -31,7 +39,7 @@ class Totals:
             len(rows.codes),
             block.answer_counts,
             block.answer_keys.first_answer,
-            np.array([np.einsum("n,nj->j", rows.weights, rows.values**power) for power in (1, 2)]),
+            np.array([_value_sums(block, power) for power in (1, 2)]),
             (rows.patterns.T * block.pattern_weights) @ rows.patterns,
             tuple(frozenset(v.tolist()) if len(v) < _MANY_VALUES else None for v in distinct),
             len(rows.patterns),
@@ -63,6 +71,11 @@ class Totals:
     def design_covariance(self) -> np.ndarray:
         mean = self.design_mean
         return self.design_products / self.total_weight - np.outer(mean, mean)
+
+    @property
+    def answered(self) -> np.ndarray:
+        """For each item, the share of the people who answered it."""
+        return 1 - self.answer_counts[self.first_answer - 1] / self.total_weight
 
     def incomplete_items(self) -> np.ndarray:
         return np.flatnonzero(self.answer_counts[self.first_answer - 1] > 0)

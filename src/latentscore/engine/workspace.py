@@ -27,12 +27,16 @@ from latentscore.model import Model
 
 _KEPT_BYTES, _KEPT_SHAPES = 2**21, 4
 _NO_DENSITIES, _NO_NODES = np.zeros((0,) * 4), np.zeros((0,) * 5)
+_NOT_PACKED = np.zeros(0, np.int64)
 _this_thread = threading.local()
 
 
 def job_for(block: Block, model: Model, layout: Layout, nodes: Nodes, task: int) -> Job:
-    # With nodes of their own, people share no tables.
-    routes = layout.routes._replace(n_pooled=0, n_static=0) if nodes.per_cell else layout.routes
+    routes = layout.routes
+    if nodes.per_cell:  # people then share no tables
+        routes = routes._replace(n_pooled=0, n_static=0)
+    elif block.is_sparse:
+        routes = routes._replace(n_pooled=0)
     return Job(task, 0, block.n_cells, model.values, block.rows, nodes, layout.structure, routes)
 
 
@@ -154,21 +158,28 @@ def sweep_output(layout: Layout, n_rows: int, n_cells: int) -> Output:
     )
 
 
-def louis_work(layout: Layout, recipe: np.ndarray, n_vectors: int, n_cells: int) -> LouisWork:
+def louis_work(
+    layout: Layout,
+    recipe: np.ndarray,
+    n_vectors: int,
+    n_cells: int,
+    first_rows: np.ndarray = _NOT_PACKED,
+) -> LouisWork:
     n_groups, n_axes = -(-len(recipe) // LANES), layout.n_dimensions + 1
+    n_rows, n_cells = (first_rows[-1], 1) if len(first_rows) else (layout.n_tracked, n_cells)
     arrays = aligned_zeros(
         (n_groups * LANES, n_vectors, LANES),
         (n_axes, n_vectors * LANES, LANES),
         (n_axes, LANES),
         (layout.sizes[0], layout.sizes[3], LANES),
-        (layout.n_tracked, n_cells * layout.n_classes * n_groups, LANES),
+        (n_rows, n_cells * layout.n_classes * n_groups, LANES),
     )
-    return LouisWork(recipe, *arrays)
+    return LouisWork._make((recipe, *arrays, first_rows))
 
 
 NO_KNOTS = knot_work(0)
-NO_LOUIS_WORK = LouisWork(
-    np.zeros((0, 2), np.int64), *[np.zeros((0,) * n) for n in (3, 3, 2, 3, 3)]
+NO_LOUIS_WORK = LouisWork._make(
+    (np.zeros((0, 2), np.int64), *[np.zeros((0,) * n) for n in (3, 3, 2, 3, 3)], _NOT_PACKED)
 )
 
 

@@ -141,7 +141,7 @@ def _log_likelihood_frame(scorer: Scorer, n_jobs: int | None, sample: Sample) ->
     # No answers have probability 1; someone dropped for a missing covariate has none.
     loglik = scorer.score(sample, "eap", n_jobs).loglik
     return pd.DataFrame(
-        {"loglik": np.where((sample.codes < 0).all(axis=1), 0.0, loglik)}, sample.index
+        {"loglik": np.where(sample.answers.counts() == 0, 0.0, loglik)}, sample.index
     )
 
 

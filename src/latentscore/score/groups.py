@@ -99,7 +99,7 @@ def _by_group(
     scorer, n_jobs = calibration.scorer, calibration.n_jobs
 
     def frame(sample: Sample) -> pd.DataFrame:
-        numbers = np.full((len(sample.codes), len(names)), np.nan)
+        numbers = np.full((len(sample.index), len(names)), np.nan)
 
         def fill(groups: GroupPosteriors) -> None:
             numbers[groups.block.positions] = estimates(sample, groups)[groups.grouping.of_row]

@@ -87,11 +87,12 @@ def _frame(
 ) -> pd.DataFrame:
     model, size = scorer.model, len(scorer.model.dimensions)
     names = [*model.dimensions, *["class"] * model.has_classes]
-    draws = np.full((len(names), n_draws, len(sample.codes)), np.nan)
+    draws = np.full((len(names), n_draws, len(sample.index)), np.nan)
 
     def generator_for(rows: np.ndarray) -> np.random.Generator:
         # The answers enter the seed so that a table's partitions do not share random numbers.
-        content = zlib.crc32(sample.codes[rows].tobytes() + sample.values[rows].tobytes())
+        own = sample.answers.take(rows)
+        content = zlib.crc32(own.codes.tobytes() + own.values.tobytes())
         return np.random.default_rng([seed, int(rows[0]), content])
 
     def on_the_grid(grid: Grid, rows: np.ndarray) -> None:
@@ -125,7 +126,7 @@ def _frame(
     else:
         with serial_blas():
             moments = scorer.score(sample, "eap", n_jobs)
-            parts = cut(sample.valid, scorer.answer_keys)
+            parts = cut(sample, sample.valid, scorer.answer_keys)
             most = _MOST_GRID_NODES * (size == 1 and not model.has_classes and bool(parts))
             rule = scorer.rule_for(moments, np.flatnonzero(sample.valid), most)
             fill: Any = partial(on_the_grid, rule) if isinstance(rule, Grid) else by_chains
@@ -156,7 +157,7 @@ class _Chain:
     ) -> None:
         model, design, size = scorer.model, sample.design[rows], mean.shape[1]
         self._likelihoods = Likelihoods(
-            model, scorer.layout, sample.codes, sample.values, rows, design
+            model, scorer.layout, sample.answers, rows, design
         )
         self._class, self._rng = latent_class, rng
         self._prior_mean = model.latent_mean(design, latent_class)

@@ -4,11 +4,13 @@ from collections.abc import Container, Sequence
 from difflib import get_close_matches
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from latentscore.data.items.coding import ItemCoding, places
 from latentscore.data.messages import listed, shown
 from latentscore.data.tables.cells import ENOUGH_VALUES, key_of
+from latentscore.data.tables.table import Table
 from latentscore.exceptions import InputError
 
 
@@ -41,11 +43,16 @@ def check_absent_items(X: pd.DataFrame, items: Sequence[ItemCoding], known: Cont
             )
 
 
-def refuse_new_items(X: pd.DataFrame, items: Sequence[ItemCoding], known: Container[Any]) -> None:
+def refuse_new_items(table: Table, items: Sequence[ItemCoding], known: Container[Any]) -> None:
     """Refuse to lose answers, where every column that is not `known` is an item."""
     names = {item.name for item in items}
-    new = [name for name in X.columns if name not in names and name not in known]
-    if new := [name for name in new if X[name].notna().any()]:
+    columns, long = table.columns.tolist(), table.sparse
+    places = [k for k, name in enumerate(columns) if name not in names and name not in known]
+    if places and long is not None:
+        places = np.intersect1d(places, long.items[long.answers.notna()]).tolist()
+    elif places:
+        places = [k for k in places if table.X.iloc[:, k].notna().any()]
+    if new := [columns[k] for k in places]:
         raise InputError(
             f"The model has no parameters for the items {listed(new, 5)}; its own are "
             f"{listed((item.name for item in items), 3)}. Correct their names, fit a model that "

@@ -1,18 +1,19 @@
 """One partition's answers: converted once, then tallied and coded."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from latentscore.data.coded import Coded, Dense
 from latentscore.data.items.coding import NO_ANSWER, OFF_SCALE, ItemCoding, places
 from latentscore.data.items.keys import check_options, refuse_scored_answers
 from latentscore.data.items.packing import MISSING, OFFSET, OTHER, pack, recode
 from latentscore.data.messages import NOT_AN_ITEM, listed, shown
 from latentscore.data.tables.cells import ENOUGH_VALUES, Cells, Key, Label, key_of, label_of
-from latentscore.data.tables.table import positions_of
+from latentscore.data.tables.table import Table, positions_of
 from latentscore.exceptions import DataWarning, InputError, warn
 
 _READ_AS_MISSING = ("none", "null", "na", "n/a")
@@ -32,12 +33,15 @@ class ItemTally(NamedTuple):
     omitted: bool = False  # whether an omission counts as the lowest score
 
 
-class Coded(NamedTuple):
+class Encoded(NamedTuple):
     """Answers in the model's codes; `usable` rows have an answer and none that is unreadable."""
 
-    codes: np.ndarray
-    values: np.ndarray
+    answers: Coded
     usable: np.ndarray
+
+
+Column = tuple[int, np.ndarray, np.ndarray | None]
+"""An item's number, its cells' codes, and the values of a normal or count item."""
 
 
 class Codebook:
@@ -48,7 +52,8 @@ class Codebook:
         self.lookups = [item.lookup() for item in items]
         self.byte_codes = np.array([lookup.byte_codes for lookup in self.lookups])
         self.byte_is_odd = np.array([lookup.byte_is_odd for lookup in self.lookups])
-        self.measured = [j for j, item in enumerate(items) if not item.is_categorical]
+        self.is_measured = np.array([not item.is_categorical for item in items])
+        self.measured = np.flatnonzero(self.is_measured).tolist()
         self.with_options = [j for j, item in enumerate(items) if item.has_options]
         self.counts_omissions = any(item.omitted_is_wrong for item in items)
 
@@ -59,28 +64,64 @@ class Answers:
     An item without a column was not asked.
     """
 
-    def __init__(self, X: pd.DataFrame, items: Sequence[ItemCoding], counted: np.ndarray) -> None:
-        self.items, self.counted = items, counted
+    def __init__(self, table: Table, items: Sequence[ItemCoding], counted: np.ndarray) -> None:
+        self.table, self.items, self.counted = table, items, counted
         self.place = {item.name: j for j, item in enumerate(items)}
-        positions = positions_of(list(self.place), X)
-        dtypes = X.dtypes.tolist()
+        self.positions = positions = positions_of(list(self.place), table)
+        dtypes = self._dtypes()
         plain = [isinstance(dtype, np.dtype) and dtype.kind in "iufb" for dtype in dtypes]
         self.asked = asked = [j for j, position in enumerate(positions) if position >= 0]
         fast = [j for j in asked if plain[positions[j]] and items[j].is_categorical]
         self._boolean = {j for j in fast if dtypes[positions[j]].kind == "b"}
         fast = [j for j in fast if not (j in self._boolean and items[j].has_options)]
         fast.sort(key=positions.__getitem__)
-        self.packed, self.seen = pack(X, [positions[j] for j in fast], fast, len(items), counted)
+        self.packed, self.seen = self._pack(fast)
         packed = set(fast).difference(np.flatnonzero(self.seen[:, :, OTHER].any(axis=1)).tolist())
         self.general = {
-            j: Cells(X.iloc[:, positions[j]], items[j].missing) for j in asked if j not in packed
+            j: Cells(self._column(j), items[j].missing) for j in asked if j not in packed
         }
         for j in self.general.keys() & fast:
-            self.packed[:, j], self.seen[j] = 0, False
+            self.seen[j] = False
+            self._unpack(j)
 
-    @cached_property
-    def _ones(self) -> np.ndarray:
-        return self.counted.astype(float)
+    # The next six methods are all that depends on the table's shape; see sparse.py.
+
+    def _dtypes(self) -> list[Any]:
+        return self.table.X.dtypes.tolist()
+
+    def _pack(self, fast: list[int]) -> tuple[np.ndarray, np.ndarray]:
+        positions = [self.positions[j] for j in fast]
+        return pack(self.table.X, positions, fast, len(self.items), self.counted)
+
+    def _unpack(self, j: int) -> None:
+        self.packed[:, j] = MISSING
+
+    def _column(self, j: int) -> pd.Series:
+        return self.table.X.iloc[:, self.positions[j]]
+
+    def counted_in(self, j: int) -> np.ndarray:
+        """Which cells of an item's column count."""
+        return self.counted
+
+    def _assemble(
+        self, book: Codebook, sources: np.ndarray, general: Iterable[Column], odd: list[int]
+    ) -> Encoded:
+        """The packed answers' codes with the `general` ones. Those and `odd` may be off scale."""
+        n, slots = len(self.counted), book.is_measured.cumsum() - 1
+        codes, usable = np.empty((n, len(sources)), np.int8), np.empty(n, np.bool_)
+        values, suspects = np.zeros((n, len(book.measured))), list(odd)
+        recode(self.packed, sources, book.byte_codes, codes, usable)
+        for j, column, numbers in general:
+            codes[:, j] = column
+            usable |= column != NO_ANSWER
+            suspects.append(j)
+            if numbers is not None:
+                values[:, slots[j]] = numbers
+        for j in suspects:
+            usable &= codes[:, j] != OFF_SCALE
+        if book.counts_omissions:
+            self._count_omissions(codes, book)
+        return Encoded(Dense(codes, values, book.is_measured), usable)
 
     def tallies(self) -> list[ItemTally]:
         tallies = [self._tally(j) for j in range(len(self.items))]
@@ -102,11 +143,10 @@ class Answers:
             return tally._replace(boolean=True) if j in self._boolean else tally
         cells = self.general[j]
         if not self.items[j].is_categorical:
-            numbers = self.measurements(j)[0][self.counted]
-            numbers = numbers[~np.isnan(numbers)]
+            numbers = self.counted_numbers(j)
             extremes = [float(numbers.min()), float(numbers.max())] if len(numbers) else []
             return ItemTally(frozenset(extremes))
-        found = cells.weighed(self._ones)
+        found = cells.weighed(self.counted_in(j))
         keys = [key for key, _, _ in found]
         if self.items[j].has_options:
             words = tuple(label_of(value) for key, value, _ in found if isinstance(key, str))
@@ -115,47 +155,23 @@ class Answers:
         boolean = any(isinstance(key, bool) for key in keys)
         return ItemTally(frozenset(keys), frozenset([order] if order else []), boolean)
 
-    def encode(self, book: Codebook) -> Coded:
-        n = len(self.counted)
+    def encode(self, book: Codebook) -> Encoded:
         if self.general:
             self._refuse_lost_labels(book.items)
         if book.with_options:
             self._check_options(book)
-        columns = np.array([self.place[item.name] for item in book.items], dtype=np.uint64)
-        codes = np.empty((n, len(columns)), np.int8)
-        values = np.zeros((n, len(book.measured)))
-        usable = np.empty(n, np.bool_)
-        recode(self.packed, columns, book.byte_codes, codes, usable)
-
-        odd = self.seen[columns] & book.byte_is_odd[:, None]
+        sources = np.array([self.place[item.name] for item in book.items], dtype=np.uint64)
+        odd = self.seen[sources] & book.byte_is_odd[:, None]
         suspects: dict[int, list[Any]] = {}
         if odd.any():
             for j in np.flatnonzero(odd.any(axis=(1, 2))).tolist():
                 suspects[j] = (np.flatnonzero(odd[j, 1]) - OFFSET).tolist()
-        slots = {j: slot for slot, j in enumerate(book.measured)}
-        for j, source in enumerate(columns.tolist() if self.general else []):
-            if source not in self.general:
-                continue
-            if j in slots:
-                numbers, wrong = self.measurements(source)
-                answered = ~np.isnan(numbers) & ~wrong
-                values[:, slots[j]] = np.where(answered, book.items[j].mirrored(numbers), 0.0)
-                column = np.where(wrong, OFF_SCALE, np.where(answered, 0, NO_ANSWER))
-                suspects[j] = []
-            else:
-                cells, lookup = self.general[source], book.lookups[j]
-                if not book.items[j].has_options:
-                    suspects[j] = [key for key, _, _ in cells.weighed(self._ones)]
-                    _check_on_scale(book.items[j], suspects[j])
-                found = [lookup.codes.get(key, lookup.otherwise) for key in cells.keys]
-                column = cells.spread(found, NO_ANSWER, np.int8)
-            codes[:, j] = column
-            usable |= column != NO_ANSWER
+        general = self._general_columns(book, sources, suspects)
+        encoded = self._assemble(book, sources, general, list(suspects))
 
         stretched = []
         for j, keys in suspects.items():
             _check_on_scale(book.items[j], keys)
-            usable &= codes[:, j] != OFF_SCALE
             if beyond := [key for key in keys if key in book.lookups[j].beyond]:
                 stretched.append(f"{listed(beyond)} on {shown(book.items[j].name)}")
         if stretched:
@@ -164,9 +180,27 @@ class Answers:
                 "answer is scored as the nearest category that was used.",
                 DataWarning,
             )
-        if book.counts_omissions:
-            self._count_omissions(codes, book)
-        return Coded(codes, values, usable)
+        return encoded
+
+    def _general_columns(
+        self, book: Codebook, sources: np.ndarray, suspects: dict[int, list[Any]]
+    ) -> Iterator[Column]:
+        """Code the items that are not packed, and add their keys to `suspects`."""
+        for j, source in enumerate(sources.tolist() if self.general else []):
+            if source not in self.general:
+                continue
+            item, cells, lookup = book.items[j], self.general[source], book.lookups[j]
+            if not item.is_categorical:
+                numbers, wrong = self._measurements(source)
+                answered = ~np.isnan(numbers) & ~wrong
+                column = np.where(wrong, OFF_SCALE, np.where(answered, 0, NO_ANSWER))
+                yield j, column, np.where(answered, item.mirrored(numbers), 0.0)
+                continue
+            if not item.has_options:
+                suspects[j] = [key for key, _, _ in cells.weighed(self.counted_in(source))]
+                _check_on_scale(item, suspects[j])
+            found = [lookup.codes.get(key, lookup.otherwise) for key in cells.keys]
+            yield j, cells.spread(found, NO_ANSWER, np.int8), None
 
     def _check_options(self, book: Codebook) -> None:
         sources = {j: self.place[book.items[j].name] for j in book.with_options}
@@ -204,9 +238,16 @@ class Answers:
                     "missing, say so with blank text, as in X.astype(object).fillna('')."
                 )
 
-    def measurements(self, j: int) -> tuple[np.ndarray, np.ndarray]:
+    def counted_numbers(self, j: int) -> np.ndarray:
+        """The answers to a normal or count item."""
+        if j not in self.general:
+            return np.zeros(0)
+        numbers = self._measurements(j)[0][self.counted_in(j)]
+        return numbers[~np.isnan(numbers)]
+
+    def _measurements(self, j: int) -> tuple[np.ndarray, np.ndarray]:
         """A normal or count item's numbers, and the rows where they are impossible."""
-        item, cells = self.items[j], self.general[j]
+        item, cells, counted = self.items[j], self.general[j], self.counted_in(j)
         numbers = cells.numbers
         wrong = np.abs(numbers) > 1e150  # beyond this a square overflows
         if item.kind == "count":
@@ -214,11 +255,11 @@ class Answers:
             whole = np.round(numbers)
             numbers = np.where(np.isclose(numbers, whole, rtol=0, atol=1e-6), whole, numbers)
             wrong |= (numbers < 0) | (numbers > np.floor(numbers))
-        if (wrong & self.counted).any():
+        if (wrong & counted).any():
             need = "whole numbers from 0 up" if item.kind == "count" else "finite numbers"
             raise InputError(
                 f"The {item.kind} item {shown(item.name)} must hold {need}, but it holds "
-                f"{cells.first(wrong & self.counted)}. If that marks a missing answer, list it in "
+                f"{cells.first(wrong & counted)}. If that marks a missing answer, list it in "
                 "missing_values; if it is the label of a number, read the file with "
                 f"convert_categoricals=False. {NOT_AN_ITEM}"
             )

@@ -31,8 +31,7 @@ def refuse_coded_measurements(
         return
 
     def ends(partition: Partition) -> list[Ends]:
-        found = (partition.answers.measurements(j)[0][partition.counted] for j in columns)
-        return [Ends.of(numbers[~np.isnan(numbers)], _VALUES_AT_EACH_END) for numbers in found]
+        return [Ends.of(partition.answers.counted_numbers(j), _VALUES_AT_EACH_END) for j in columns]
 
     for j, *parts in zip(columns, *ask(ends), strict=True):
         _refuse(drafts[j].name, Ends.pooled(parts))

@@ -37,7 +37,7 @@ class Rows:
 
     def __init__(self, partition: Partition, book: Codebook, frequencies: bool) -> None:
         self.partition, self.book, self.items = partition, book, book.items
-        self._coded, self._fitted = partition.coded(book), partition.fitted(book)
+        self._coded, self._fitted = partition.coded(book).answers.dense(), partition.fitted(book)
         self.at = _drawn(self._fitted, partition.table.weights if frequencies else None)
         self.codes = self._codes(self.at)
 

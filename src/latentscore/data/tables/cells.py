@@ -56,6 +56,13 @@ def label_of(value: Any) -> Label:
     return str(value)
 
 
+def plain_name(name: Any) -> Any:
+    """A column name that JSON can hold."""
+    if isinstance(name, tuple):
+        return tuple(map(plain_name, name))
+    return str(name) if isinstance(name, str) else label_of(name)
+
+
 def key_of(value: Any) -> Key | None:
     """What a value is compared by; None if it is missing."""
     label = label_of(value)

@@ -1,26 +1,36 @@
 """Long data, with a row for each answer."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from latentscore.data.checks import check_choice
+from latentscore.data.coded import starts_of
 from latentscore.data.limits import MAX_ITEMS, check_limit
 from latentscore.data.messages import shown
 from latentscore.data.tables.cells import Cells
 from latentscore.data.tables.long_answers import LongAnswers
-from latentscore.data.tables.table import as_frame, named_column, plain_name
+from latentscore.data.tables.table import as_frame, named_column
 from latentscore.exceptions import InputError
+
+REPEATED = ("error", "first", "last")
 
 
 def from_long(
-    data: Any, person: Any = "person", item: Any = "item", answer: Any = "answer"
+    data: Any,
+    person: Any = "person",
+    item: Any = "item",
+    answer: Any = "answer",
+    *,
+    repeated: str = "error",
 ) -> LongAnswers:
     """Take a row for each answer, in a form that every call accepts as `X`.
 
     Results have a row for each person, in the order in which people first appear. Covariates,
     weights and clusters go by the person's label: in their index, or in a column of the same name.
-    They may also be columns taken from `data`.
+    They may also be columns taken from `data`. Time and memory follow the number of answers, however
+    many people and items there are.
 
     Parameters
     ----------
@@ -29,7 +39,9 @@ def from_long(
         Several `item` columns, such as ``["criterion", "rater"]``, make an item of each
         combination, named by a tuple. They are then categorical item covariates.
     answer : name
-        An answer that is repeated counts once; two different ones are an error.
+    repeated : {"error", "first", "last"}, default="error"
+        Which answer counts where a person gave different ones to an item: the first or the last
+        in the order of the rows. The same answer twice counts once, and blanks never count.
 
     Returns
     -------
@@ -43,10 +55,8 @@ def from_long(
     >>> from_long(data, person="essay", item="rater", answer="mark")
     <LongAnswers: 2 people, 2 items>
     """
-    frame = as_frame(data, "data")[0]
-    wide, items, rows = _widened(frame, person, item, answer)
-    levels = {str(x): pd.Categorical(items.get_level_values(k)) for k, x in enumerate(items.names)}
-    return LongAnswers(wide, pd.DataFrame(levels, wide.columns), pd.Series(rows, frame.index))
+    check_choice("repeated", repeated, REPEATED)
+    return LongColumns(person, item, answer, repeated).read(as_frame(data, "data")[0])
 
 
 def to_wide(
@@ -77,51 +87,66 @@ def to_wide(
     >>> to_wide(long).loc["b"].tolist()
     [4.0, 2.0]
     """
-    return _widened(as_frame(long, "long")[0], person, item, answer)[0]
+    return LongColumns(person, item, answer).read(as_frame(long, "long")[0]).to_wide()
 
 
-def _widened(
-    frame: pd.DataFrame, person: Any, item: Any, answer: Any
-) -> tuple[pd.DataFrame, pd.Index, np.ndarray]:
-    """The wide table, its items' levels, and each long row's place among its people."""
-    (rows, index), (columns, items) = (
-        _numbered(frame, person, "person"),
-        _numbered(frame, item, "item"),
-    )
-    check_limit("items", len(items), MAX_ITEMS, "Check that person and item are not swapped.")
+class LongColumns(NamedTuple):
+    """How to read a long table."""
 
-    answers = named_column(answer, [frame], "answer")
-    cells = Cells(answers)
-    numbering = {key: k for k, key in enumerate(dict.fromkeys(cells.keys))} | {None: -1}
-    meaning = cells.spread([numbering[key] for key in cells.keys], -1, np.intp)
-    given = np.flatnonzero(meaning >= 0)
-    source = np.full((len(items), len(index)), -1)
-    source[columns[given], rows[given]] = given
-    kept = source[columns[given], rows[given]]
-    if (clash := meaning[kept] != meaning[given]).any():
-        one, other = given[clash][0], kept[clash][0]
-        raise InputError(
-            f"Person {shown(index[rows[one]])} answered item {shown(items[columns[one]])} with "
-            f"both {shown(answers.iloc[one])} and {shown(answers.iloc[other])} ({clash.sum():,} "
-            "conflicting in all). Keep one answer, or for repeated measures pass "
-            "person=['id', 'wave'], or for several raters item=['criterion', 'rater']."
-        )
-    values = answers.to_numpy() if isinstance(answers.dtype, np.dtype) else answers.array
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and (source < 0).any():
-        wide = pd.DataFrame(np.append(values, np.nan)[source].T)
-    else:
-        taken = (pd.api.extensions.take(values, places, allow_fill=True) for places in source)
-        wide = pd.DataFrame(dict(enumerate(taken)), index=range(len(index)))
-    wide.index, wide.columns = index, pd.Index(list(map(plain_name, items)), tupleize_cols=False)
-    return wide, items, rows
+    person: Any
+    item: Any
+    answer: Any
+    repeated: str = "error"
+
+    def read(self, frame: pd.DataFrame) -> LongAnswers:
+        rows, index = numbered(frame, self.person, "person")
+        columns, items = numbered(frame, self.item, "item")
+        check_limit("items", len(items), MAX_ITEMS, "Check that person and item are not swapped.")
+        answers = named_column(self.answer, [frame], "answer")
+        cells = rows.astype(np.int64) * len(items) + columns
+        order = np.argsort(cells, kind="stable")
+        cells.sort(kind="stable")
+        if (is_again := cells[1:] == cells[:-1]).any():
+            shared = np.flatnonzero(np.append(is_again, False) | np.append(False, is_again))
+            kept, clashes = self._one_each(cells[shared], Cells(answers.take(order[shared])))
+            if len(clashes):
+                one, other = order[shared[clashes[0]]]
+                raise InputError(
+                    f"Person {shown(index[rows[one]])} answered item {shown(items[columns[one]])} "
+                    f"with both {shown(answers.iloc[one])} and {shown(answers.iloc[other])} "
+                    f"({len(clashes):,} conflicting in all). Say which counts with from_long's "
+                    "repeated='first' or 'last', or for repeated measures pass "
+                    "person=['id', 'wave'], or for several raters item=['criterion', 'rater']."
+                )
+            order = np.delete(order, np.delete(shared, kept))
+        starts = starts_of(np.bincount(rows[order], minlength=len(index)))
+        given = pd.Series(answers.array.take(order), name=answers.name, copy=False)
+        return LongAnswers(index, items, starts, columns[order], given, pd.Series(rows, frame.index))
+
+    def _one_each(self, cells: np.ndarray, answers: Cells) -> tuple[np.ndarray, np.ndarray]:
+        """Among rows sorted by cell: the one that counts in each, and the pairs that conflict."""
+        numbering = {key: k for k, key in enumerate(dict.fromkeys(answers.keys))} | {None: -1}
+        meaning = answers.spread([numbering[key] for key in answers.keys], -1, np.intp)
+        turn = np.arange(len(cells)) * (-1 if self.repeated == "last" else 1)
+        order = np.lexsort((turn, meaning < 0, cells))
+        _, first, cell = np.unique(cells, return_index=True, return_inverse=True)
+        kept = order[first]
+        differs = (meaning >= 0) & (meaning != meaning[kept[cell]]) & (self.repeated == "error")
+        return kept, np.column_stack([kept[cell[differs]], np.flatnonzero(differs)])
 
 
-def _numbered(frame: pd.DataFrame, names: Any, option: str) -> tuple[np.ndarray, pd.Index]:
-    """Each row's place among the combinations of these columns, and those combinations."""
+def named_columns(frame: pd.DataFrame, names: Any, option: str) -> list[pd.Series]:
+    """The columns that an option names, which may be one or several."""
     is_several = isinstance(names, list) or (isinstance(names, tuple) and names not in frame)
     columns = [named_column(name, [frame], option) for name in (names if is_several else [names])]
     if not columns:
         raise InputError(f"{option} must name at least one column.")
+    return columns
+
+
+def numbered(frame: pd.DataFrame, names: Any, option: str) -> tuple[np.ndarray, pd.Index]:
+    """Each row's place among the combinations of these columns, and those combinations."""
+    columns = named_columns(frame, names, option)
     numbers = np.zeros(len(frame), np.intp)
     for column in columns:
         own, distinct = pd.factorize(column)
@@ -130,7 +155,8 @@ def _numbered(frame: pd.DataFrame, names: Any, option: str) -> tuple[np.ndarray,
                 f"The {option} column {shown(column.name)} is missing in {count:,} of the rows. "
                 "Fill it in, or drop those rows."
             )
-        numbers = pd.factorize(numbers * len(distinct) + own)[0]
+        numbers = own if column is columns[0] else pd.factorize(numbers * len(distinct) + own)[0]
+    numbers = numbers.astype(np.int32)
     first = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
     labels = [column.take(first) for column in columns]
     return numbers, pd.MultiIndex.from_arrays(labels) if len(labels) > 1 else pd.Index(labels[0])

@@ -10,8 +10,9 @@ import pandas as pd
 from pandas.api.types import is_list_like
 from scipy.sparse import issparse
 
+from latentscore.data.coded import is_mostly_empty
 from latentscore.data.messages import listed, shown, unknown_name
-from latentscore.data.tables.cells import Cells, label_of
+from latentscore.data.tables.cells import Cells, label_of, plain_name
 from latentscore.data.tables.identifiers import check_identifiers
 from latentscore.data.tables.long_answers import LongAnswers
 from latentscore.data.tables.survey import joined, survey_design
@@ -40,6 +41,8 @@ class Table:
         Whether `X` came from `from_long`, so that every column is an item, in no order.
     survey : structured ndarray or None
         Each row's `stratum`, or its replicates' `factors` and their stated `scale`.
+    sparse : LongAnswers or None
+        The answers, if they are too few for a wide table. `X` then has no columns.
     """
 
     X: pd.DataFrame
@@ -51,6 +54,12 @@ class Table:
     unnamed_covariates: bool = False
     is_long: bool = False
     survey: np.ndarray | None = None
+    sparse: LongAnswers | None = None
+
+    @property
+    def columns(self) -> pd.Index:
+        """The names in `X`, or those that it would have."""
+        return self.X.columns if self.sparse is None else self.sparse.names
 
 
 def as_table(
@@ -78,8 +87,9 @@ def as_table(
     >>> as_table([[1, 2], [2, 1]], sample_weight=[1, 3]).weights
     array([1., 3.])
     """
-    frame, unnamed = as_frame(X, "X")
     labelled, is_long = isinstance(X, pd.DataFrame), isinstance(X, LongAnswers)
+    is_sparse = is_long and is_mostly_empty(len(X.items), X.shape)
+    frame, unnamed = (pd.DataFrame(index=X.index), False) if is_sparse else as_frame(X, "X")
     others, unnamed_others = None, False
     if covariates is not None:
         others, unnamed_others = as_frame(covariates, "covariates")
@@ -118,7 +128,7 @@ def as_table(
     design = labels(cluster, "cluster", "cluster"), labels(strata, "strata", "stratum")
     clusters, survey = survey_design(weights, *design, replicates, replicate_scale)
     return Table(
-        frame, others, weights, clusters, tuple(reserved), unnamed, unnamed_others, is_long, survey
+        frame, others, weights, clusters, tuple(reserved), unnamed, unnamed_others, is_long, survey, X if is_sparse else None
     )
 
 
@@ -159,7 +169,7 @@ def as_frame(data: Any, what: str) -> tuple[pd.DataFrame, bool]:
     return pd.DataFrame(array, copy=False), True
 
 
-def positions_of(names: list[Any], frame: pd.DataFrame) -> list[int]:
+def positions_of(names: list[Any], frame: pd.DataFrame | Table) -> list[int]:
     """Where each name is among the frame's columns; -1 if it is not there."""
     columns = frame.columns.tolist()
     places = {name: k for k, name in enumerate(columns)}
@@ -180,13 +190,6 @@ def named_column(name: Any, frames: list[pd.DataFrame | None], option: str) -> p
             return frame.iloc[:, place]
     known = [column for frame in present for column in frame.columns]
     raise unknown_name(name, known, option, "a column")
-
-
-def plain_name(name: Any) -> Any:
-    """A column name that JSON can hold."""
-    if isinstance(name, tuple):
-        return tuple(map(plain_name, name))
-    return str(name) if isinstance(name, str) else label_of(name)
 
 
 def _with_plain_names(frame: pd.DataFrame) -> pd.DataFrame:

@@ -23,7 +23,6 @@ import pandas as pd
 
 from latentscore.data import ReadOptions, Sample, Schema, Table, as_table, learn_schema
 from latentscore.data.groups import Groups
-from latentscore.data.items.coding import NO_ANSWER
 from latentscore.engine.backends.datasets import Dataset, UserData, with_clusters_as_groups
 from latentscore.engine.backends.regrouping import Regrouping
 from latentscore.engine.backends.runner import Runner, Sum, fitting_blocks
@@ -189,8 +188,8 @@ class _Blocks:
         return f"<{len(self)} blocks>"  # dask logs the arguments of a failed task
 
     def __sizeof__(self) -> int:
-        arrays = (x for block in self.blocks for x in (*block.rows, block.positions, block.survey))
-        return sum(array.nbytes for array in arrays if array is not None)
+        parts = ((*b.rows[:-1], *b.rows.lists, b.positions, b.survey) for b in self.blocks)
+        return sum(array.nbytes for own in parts for array in own if array is not None)
 
 
 def learn(data: UserData, options: ReadOptions) -> tuple[Schema, Dataset]:
@@ -247,8 +246,7 @@ def _same_rows(one: Totals, other: Totals) -> bool:
 def _with_no_answers(empty: Sample) -> Sample:
     return Sample(
         index=pd.RangeIndex(1),
-        codes=np.full((1, empty.codes.shape[1]), NO_ANSWER, np.int8),
-        values=np.zeros((1, empty.values.shape[1])),
+        answers=empty.answers.listed()._replace(starts=np.zeros(2, np.int64)).dense(),
         design=np.zeros((1, empty.design.shape[1])),
         weights=None,
         clusters=None,

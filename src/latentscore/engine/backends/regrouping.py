@@ -12,6 +12,7 @@ import pandas as pd
 from dask import delayed
 
 from latentscore.data import Sample
+from latentscore.data.coded import joined
 from latentscore.data.groups import Groups
 
 _ROW_BITS = 40
@@ -71,7 +72,8 @@ def _rows(sample: Sample, numbers: np.ndarray, of_others: bool) -> Sample:
     keep = np.isin(sample.groups.numbers, numbers, invert=of_others)
     parts = {name: part[keep] for name, part in _arrays(sample).items()}
     groups = Groups._make(part[keep] for part in sample.groups)
-    return replace(sample, index=sample.index[keep], groups=groups, **parts)
+    answers = sample.answers.take(np.flatnonzero(keep))
+    return replace(sample, index=sample.index[keep], answers=answers, groups=groups, **parts)
 
 
 def _joined(*samples: Sample) -> Sample:
@@ -79,9 +81,8 @@ def _joined(*samples: Sample) -> Sample:
     parts = {name: np.concatenate([getattr(s, name) for s in samples]) for name in _arrays(first)}
     numbers, labels, columns = zip(*(s.groups for s in samples if s.groups), strict=True)
     groups = Groups(np.concatenate(numbers), pd.concat(labels), pd.concat(columns))
-    return replace(
-        first, index=first.index.append([s.index for s in samples[1:]]), groups=groups, **parts
-    )
+    index, answers = first.index.append([s.index for s in samples[1:]]), [s.answers for s in samples]
+    return replace(first, index=index, answers=joined(answers), groups=groups, **parts)
 
 
 def _arrays(sample: Sample) -> dict[str, Any]:

@@ -94,7 +94,7 @@ def _distances(deviations: np.ndarray, whitener: np.ndarray) -> np.ndarray:
 def fitting_blocks(sample: Sample, answer_keys: AnswerKeys, n_jobs: int | None) -> list[Block]:
     """Blocks of the rows that carry information."""
     keep = sample.valid if sample.weights is None else sample.valid & (sample.weights > 0)
-    parts = cut(keep, answer_keys, sample.groups)
+    parts = cut(sample, keep, answer_keys)
     return list(ordered_map(lambda rows: make_block(sample, rows, answer_keys), parts, n_jobs))
 
 

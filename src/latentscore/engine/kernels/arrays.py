@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentscore.data.coded import Listed
+
 # What a sweep computes; each includes those before it.
 POSTERIOR, GRADIENT, CURVATURE, INFORMATION = range(4)
 N_LEVELS = 32
@@ -74,7 +76,10 @@ class Routes(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """People, sorted into *cells* that share a posterior and *patterns* that share covariates."""
+    """People, sorted into *cells* that share a posterior and *patterns* that share covariates.
+
+    Sparse answers are in `lists`, and `codes` and `values` then have no columns.
+    """
 
     codes: np.ndarray
     values: np.ndarray
@@ -85,6 +90,7 @@ class Rows(NamedTuple):
     cell_level: np.ndarray  # the mean answer, from 0 to N_LEVELS − 1: a hint of where θ lies
     booklet_end: np.ndarray  # where a cell starts many that answered the same items
     patterns: np.ndarray
+    lists: Listed
 
 
 class Nodes(NamedTuple):
@@ -156,6 +162,9 @@ class LouisWork(NamedTuple):
     totals: np.ndarray  # (axes, LANES)
     scores: np.ndarray  # (predictors, axes, LANES)
     factors: np.ndarray  # (tracked parameters, cells × classes × groups, LANES)
+    # If there are any: where each cell's rows of `factors` start, which then have that cell's
+    # columns alone. They are the latent distribution's tile, and then each answered item's.
+    first_rows: np.ndarray
 
 
 class ShapeWork(NamedTuple):

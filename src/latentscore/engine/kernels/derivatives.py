@@ -18,18 +18,25 @@ from latentscore.compiled.simd import (
     store,
     where_less,
 )
+from latentscore.data.coded import Listed
 from latentscore.engine.kernels.arrays import Routes, Structure
 from latentscore.engine.kernels.densities import CATEGORICAL, numeric, softmax
 from latentscore.engine.kernels.unions import part_sign
 
+_ONE_LANE = np.eye(LANES)
+
 
 class People(NamedTuple):
-    """Arrays of (groups of LANES people, variables, LANES)."""
+    """Arrays of (groups of LANES people, variables, LANES).
+
+    Sparse answers are in `lists`, and are taken one at a time. `answers` then has no variables.
+    """
 
     answers: np.ndarray  # NaN-free; a missing answer has `seen` 0
     seen: np.ndarray
     design: np.ndarray
     theta: np.ndarray  # over axes, so the first is 1
+    lists: Listed  # with a row for every lane
 
 
 class Work(NamedTuple):
@@ -58,14 +65,22 @@ def derivatives(
 ) -> None:
     """Sum over the items, into zeroed results. Log-likelihoods omit terms free of parameters."""
     leave_loops_as_written()
-    n_items = structure.first_answer.shape[1]
+    n_items, lists, is_table = structure.first_answer.shape[1], people.lists, people.seen.size > 0
     for g in range(len(people.theta)):
-        for j in range(n_items):
-            u = latent_class * n_items + j
-            version = structure.versions[u]
-            given, seen = load(people.answers, g, j), load(people.seen, g, j)
+        row = g * LANES
+        first, end = (0, n_items) if is_table else (lists.starts[row], lists.starts[row + LANES])
+        for k in range(first, end):
+            if is_table:
+                j, given, seen = k, load(people.answers, g, k), load(people.seen, g, k)
+            else:
+                while k >= lists.starts[row + 1]:
+                    row += 1
+                j, seen = np.int64(lists.items[k]), load(_ONE_LANE, row % LANES)
+                given = splat(lists.values[k] if lists.is_measured[j] else 1.0 * lists.codes[k])
             if not any_above(seen, 0.0):
                 continue
+            u = latent_class * n_items + j
+            version = structure.versions[u]
             _predict(u, g, values, people, structure, routes, work)
             if version["density"] != CATEGORICAL:
                 _add_numeric(u, g, given, seen, with_expected, structure, work, out)

@@ -12,6 +12,7 @@ import numpy as np
 
 from latentscore.compiled.decorators import inlined
 from latentscore.compiled.simd import LANES, add_to, load, splat, store, total
+from latentscore.engine.kernels.answers import answer_at, answer_places
 from latentscore.engine.kernels.arrays import (
     CellWork,
     ItemWork,
@@ -31,7 +32,7 @@ from latentscore.engine.kernels.shape import weigh_scores
 def add_factors(
     cell: int,
     c: int,
-    first_column: int,
+    place: int,
     rows: Rows,
     structure: Structure,
     routes: Routes,
@@ -41,14 +42,22 @@ def add_factors(
     cells: CellWork,
     work: LouisWork,
 ) -> None:
+    """`place` is the cell's among those that `work` has room for."""
     _orthonormalise(c, cells, work)
-    row, n_items = rows.cell_start[cell], rows.codes.shape[1]
-    design = rows.patterns[rows.cell_pattern[cell]]
-    for group in range(len(work.basis) // LANES):
+    row, (n_classes, n_items) = rows.cell_start[cell], structure.first_answer.shape
+    design, n_groups = rows.patterns[rows.cell_pattern[cell]], len(work.basis) // LANES
+    is_packed, (first, end) = len(work.first_rows) > 0, answer_places(row, rows)
+    factors = work.factors[work.first_rows[place] if is_packed else 0 :]
+    first_column = (c if is_packed else place * n_classes + c) * n_groups
+    for group in range(n_groups):
         _weigh(c, group, cells, work)
-        for j in range(n_items):
-            if rows.codes[row, j] >= 0:
-                u, answer = c * n_items + j, structure.first_answer[c, j] + rows.codes[row, j]
+        filled = routes.tiles[0]["size"]
+        for k in range(first, end):
+            j, code = answer_at(row, k, rows)
+            if code >= 0:
+                u, answer = c * n_items + j, structure.first_answer[c, j] + code
+                shift = (filled - routes.tiles[1 + j]["first"]) * is_packed
+                filled += routes.tiles[1 + j]["size"]
                 n_axes = routes.spans[u]["n_tracked_axes"]
                 _item_scores(u, answer, n_axes, group, structure, items, cells, work)
                 for e in range(routes.spans[u]["first"], routes.spans[u]["end"]):
@@ -56,8 +65,8 @@ def add_factors(
                     if entry["tracked"] >= 0:
                         score = load(work.scores, entry["predictor"], entry["axis"])
                         weight = entry["weight"] * design[entry["column"]]
-                        add_to(weight * score, work.factors, entry["tracked"], first_column + group)
-    _add_prior_factors(c, first_column, design, routes, prior, shape, cells, work)
+                        add_to(weight * score, factors, entry["tracked"] + shift, first_column + group)
+    _add_prior_factors(c, first_column, design, routes, prior, shape, cells, work, factors)
 
 
 @inlined
@@ -175,6 +184,7 @@ def _add_prior_factors(
     shape: ShapeWork | None,
     cells: CellWork,
     work: LouisWork,
+    factors: np.ndarray,
 ) -> None:
     moments, slots, score = prior.matrices[MOMENTS], prior.slots[c], prior.vectors[SCORE]
     n_axes, membership = len(moments), len(slots) - 1
@@ -197,4 +207,4 @@ def _add_prior_factors(
                 term = own * score[entry["slot"]]
             if entry["tracked"] >= 0:
                 column = first_column + m // LANES
-                work.factors[entry["tracked"], column, m % LANES] += design[entry["column"]] * term
+                factors[entry["tracked"], column, m % LANES] += design[entry["column"]] * term

@@ -23,6 +23,7 @@ from latentscore.compiled.simd import (
     store,
     total,
 )
+from latentscore.engine.kernels.answers import answer_at, answer_places
 from latentscore.engine.kernels.arrays import (
     CellWork,
     ItemWork,
@@ -77,6 +78,9 @@ def sum_statistics(
             odd += load(statistics, first[c, j + 1] + codes[row, j + 1], v)
         if n_items % 2:
             even += load(statistics, first[c, n_items - 1] + codes[row, n_items - 1], v)
+        if not n_items:
+            for k in range(rows.lists.starts[row], rows.lists.starts[row + 1]):
+                odd += load(statistics, first[c, rows.lists.items[k]] + rows.lists.codes[k], v)
         store(even + odd, linear, c, v)
 
 
@@ -91,8 +95,8 @@ def list_parts(
     work: CellWork,
 ) -> None:
     """List the parts whose normalisers this cell needs one by one."""
-    row, n_items, n_missing = rows.cell_start[cell], rows.codes.shape[1], rows.cell_missing[cell]
-    n_pooled, n_static = routes.n_pooled, routes.n_static
+    row, n_missing, is_table = rows.cell_start[cell], rows.cell_missing[cell], rows.codes.shape[1] > 0
+    n_items, n_pooled, n_static = len(routes.item_order), routes.n_pooled, routes.n_static
     uses_pool, n = n_pooled > 0 and 2 * n_missing <= n_items, 0
     if n_missing > 0:
         listed, codes, versions = work.listed[c], rows.codes[row], structure.versions[c * n_items :]
@@ -103,17 +107,19 @@ def list_parts(
     if n_pooled:
         n = list_packs(routes.packs, row, rows, structure, work.listed[c], n)
     work.counts[c, N_STATIC] = n
-    for i in range(n_pooled, n_items):
-        j = routes.item_order[i]
-        answer = structure.answers[structure.first_answer[c, j] + rows.codes[row, j]]
+    first, end = answer_places(row, rows)
+    for i in range(first + n_pooled, end):  # lists are never pooled, and are in no order
+        j, code = answer_at(row, routes.item_order[i] if is_table else i, rows)
+        answer = structure.answers[structure.first_answer[c, j] + code]
         for link in range(answer["first_link"], answer["end_link"]):
             p = structure.links[link]["part"]
             work.listed[c, n] = p
             n += p >= 0
         version = structure.versions[c * n_items + j]
         if version["density"] != CATEGORICAL:
-            items.number[version["first_part"]] = rows.values[row, version["value_column"]]
-        if i < n_static:
+            number = rows.values[row, version["value_column"]] if is_table else rows.lists.values[i]
+            items.number[version["first_part"]] = number
+        if (i if is_table else n_items - 1) < n_static:
             work.counts[c, N_STATIC] = n
     work.counts[c, N_LISTED] = n
 
@@ -234,6 +240,10 @@ def observe(
     """Credit a vector of the row's weight × E(1, θ) to each answer that it gave."""
     for j in range(rows.codes.shape[1]):
         add_to(weighted, observed, structure.first_answer[c, j] + rows.codes[row, j], v)
+    if not rows.codes.shape[1]:
+        lists = rows.lists
+        for k in range(lists.starts[row], lists.starts[row + 1]):
+            add_to(weighted, observed, structure.first_answer[c, lists.items[k]] + lists.codes[k], v)
 
 
 @inlined

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.decorators import inlined, kernel
-from latentscore.compiled.simd import LANES, leave_loops_as_written, load
+from latentscore.compiled.simd import leave_loops_as_written, load
 from latentscore.engine.kernels.arrays import (
     GRADIENT,
     INFORMATION,
@@ -137,8 +137,12 @@ def _move(
     old, design = rows.patterns[before], rows.patterns[pattern]
     if ending:
         share_pooled_mass(structure, routes, items, cells)
+    # A list tells whose tables the last nodes were used for, which spares a visit to all others.
+    lists, row = rows.lists, rows.cell_start[previous]
+    is_listed = new_nodes and not (starting or ending or rows.codes.shape[1])
+    used = lists.items[lists.starts[row] : lists.starts[row + 1]] if is_listed else lists.items[:0]
     turn_versions(
-        task, starting, ending, new_nodes, values, old, design, structure, routes, items, cells, out
+        task, starting, ending, new_nodes, used, values, old, design, structure, routes, items, cells, out
     )
     if task >= GRADIENT and not starting and (new_pattern or ending):
         close_prior(task, routes, old, prior, shape, out.gradient, out.curvature)
@@ -198,8 +202,8 @@ def _downward(
             if shape is not None:
                 add_shape_sums(task, prior.slots[c], cells, shape)
         if len(louis.recipe):
-            column = ((cell - first) * n_classes + c) * (len(louis.basis) // LANES)
-            add_factors(cell, c, column, rows, structure, routes, items, prior, shape, cells, louis)
+            place = cell - first
+            add_factors(cell, c, place, rows, structure, routes, items, prior, shape, cells, louis)
 
 
 @inlined

@@ -30,6 +30,7 @@ def turn_versions(
     starting: bool,
     ending: bool,
     new_nodes: bool,
+    used: np.ndarray,
     values: np.ndarray,
     old: np.ndarray,
     design: np.ndarray,
@@ -39,14 +40,22 @@ def turn_versions(
     cells: CellWork,
     out: Output,
 ) -> None:
-    """Close the tables that new covariates or nodes make stale, and open those that moved."""
+    """Close the tables that new covariates or nodes make stale, and open those that moved.
+
+    If some items are `used`, no others have tables for the old nodes.
+    """
     changed, closing = 0, task >= GRADIENT and not starting
     for column in range(len(design)):
         changed |= (old[column] != design[column]) << (column % 63)
-    for i in range(len(structure.versions) if new_nodes or ending else routes.n_moving):
-        u = routes.moving_first[i]
+    n_classes, n_items = structure.first_answer.shape
+    n = n_classes * n_items if ending or (new_nodes and not len(used)) else routes.n_moving
+    for i in range(n + n_classes * len(used)):
+        if i < n:
+            u = routes.moving_first[i]
+        else:
+            u = (i - n) % n_classes * n_items + used[(i - n) // n_classes]
         version, wired = structure.versions[u], routes.spans[u]
-        moved = starting or ending or (wired["columns"] & changed) != 0
+        moved = starting or ending or (i < n and (wired["columns"] & changed) != 0)
         if moved or new_nodes:
             # Backwards, as a union's curvature needs the first part.
             for p in range(version["end_part"] - 1, version["first_part"] - 1, -1):

@@ -49,9 +49,7 @@ def joint_modes(groups: GroupPosteriors) -> tuple[np.ndarray, np.ndarray]:
     """The mode of each group's θ values together, and their variances by its curvature."""
     rows, grouping, (_, _, means, sds, slopes, _) = groups.block.rows, groups.grouping, groups.rows
     design, everyone = rows.patterns[rows.cell_pattern], np.arange(len(means))
-    likelihoods = Likelihoods(
-        groups.model, groups.layout, groups.block.answers, everyone, design
-    )
+    likelihoods = Likelihoods(groups.model, groups.layout, groups.block.answers, everyone, design)
     theta, longest = groups.means.copy(), np.sqrt(groups.variances)
     for _ in range(_MOST_STEPS):
         # With quadratic log-likelihoods, this is a linear mixed model.

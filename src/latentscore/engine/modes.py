@@ -52,7 +52,9 @@ class Likelihoods:
             )
         )
         if width:
-            kernels.gather_lanes(chosen, answers.codes, answers.values, layout.structure, given, seen)
+            kernels.gather_lanes(
+                chosen, answers.codes, answers.values, layout.structure, given, seen
+            )
         self._into_lanes(design, covariates)
 
     def at(self, theta: np.ndarray, latent_class: int = 0, expected: bool = False) -> Derivatives:

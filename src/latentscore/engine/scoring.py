@@ -138,7 +138,9 @@ class Scorer:
 
     def _highest_nodes(self, block: Block) -> np.ndarray:
         """With a flexible prior a posterior can have several modes. These are near the highest."""
-        rule = self._grid(block, self._spacings[block.is_sparse]) if self._spacings else self._adaptive
+        rule = (
+            self._grid(block, self._spacings[block.is_sparse]) if self._spacings else self._adaptive
+        )
         theta, densities, _ = on_nodes(block, self.model, self.layout, rule)
         highest = (densities[:, 0] * np.exp(-rule.log_weights)).argmax(axis=1)
         return theta[np.arange(len(theta)), 0, highest]

@@ -5,7 +5,7 @@ import pandas as pd
 
 from latentscore.data.messages import listed, shown
 from latentscore.engine.backends.runner import Runner
-from latentscore.engine.blocks import Block
+from latentscore.engine.blocks import Block, scramble
 from latentscore.exceptions import (
     BoundaryWarning,
     ConvergenceWarning,
@@ -137,7 +137,7 @@ def _warn_of_vanished_dimensions(calibration: Calibration, n: float) -> bool:
 def _warn_of_odd_items(calibration: Calibration, runner: Runner) -> None:
     model, names = calibration.model, calibration.item_names
     pairs = ItemPairs.of(model, runner)
-    if opposed := [names[j] for j in pairs.opposed(model)]:
+    if opposed := [names[j] for j in pairs.opposed(model, runner)]:
         warn(
             f"High answers on {listed(opposed)} go with low answers on the other items. If those "
             "items are worded the other way, list them in reverse (or take them out of it). If "
@@ -189,6 +189,7 @@ def _fractions_and_ones(block: Block) -> np.ndarray:
 
 
 def _repeated_rows(block: Block) -> int:
-    rows = block.rows
-    whole = np.column_stack([rows.codes, rows.values, rows.cell_pattern[block.cell_of_row]])
-    return int(pd.DataFrame(whole).duplicated().sum())
+    answers, patterns = block.answers.listed(), block.rows.cell_pattern[block.cell_of_row]
+    keys = scramble(block.answer_keys.first_answer[answers.items] + answers.codes)
+    keys = scramble(keys ^ answers.values.view(np.uint64)) if len(answers.values) else keys
+    return len(patterns) - len(np.unique(answers.sums(keys) + scramble(-1 - patterns)))

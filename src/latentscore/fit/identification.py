@@ -6,6 +6,7 @@ from itertools import compress
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from latentscore.data import Design, Schema
 from latentscore.data.formula.expressions import Node
@@ -199,15 +200,18 @@ def _check_correlations(model: Model, runner: Runner) -> None:
 
 
 def _dimensions_together(block: Block, measures: np.ndarray) -> np.ndarray:
-    seen = np.array([(block.rows.codes[:, items] >= 0).any(axis=1) for items in measures.T], float)
+    parts = (block.answers.columns(np.flatnonzero(items)) for items in measures.T)
+    seen = np.array([part.counts() > 0 for part in parts], float)
     return seen @ seen.T
 
 
 def _design_products(block: Block, items: np.ndarray) -> np.ndarray:
     rows = block.rows
     pattern = rows.cell_pattern[block.cell_of_row]
-    result = []
-    for item in items:
-        weights = np.bincount(pattern, rows.weights * (rows.codes[:, item] >= 0))
-        result.append((rows.patterns.T * weights) @ rows.patterns)
-    return np.array(result)
+    own = block.answers.columns(items).listed()
+    by_row = sparse.csr_array((rows.weights[own.rows()], own.items, own.starts), own.shape)
+    by_item = by_row.T.tocsr()
+    shape = len(items), len(rows.patterns)
+    weights = sparse.csr_array((by_item.data, pattern[by_item.indices], by_item.indptr), shape)
+    weights.sum_duplicates()
+    return np.stack([weights @ (rows.patterns * z[:, None]) for z in rows.patterns.T], axis=1)

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentscore.data.coded import is_mostly_empty
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
 from latentscore.model import Kind, Model, Status
 
 # A sample of the rows will do. The work grows with rows × items².
 _MOST_ROWS, _FEWEST_ROWS, _MOST_WORK = 3000, 300, 3e7
+_MOST_ITEMS = {False: 1000, True: 150}  # by whether the answers are sparse
 _CLEARLY_OPPOSED = -3.3  # a z value
 # By whether both items have categories, which keep even steep items from agreeing closely.
 _CLOSEST_STRANGERS = {True: 0.75, False: 0.97}
@@ -18,8 +20,9 @@ _COPY_DISAGREEMENT = 0.4  # as a share of that with any third item
 
 
 class ItemPairs(NamedTuple):
-    """Sums over the people who answered both items of each pair."""
+    """Sums over the people who answered both items of each pair; of many, the most answered."""
 
+    items: np.ndarray
     products: np.ndarray
     squares: np.ndarray  # of the row's item
     counts: np.ndarray
@@ -27,14 +30,18 @@ class ItemPairs(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, runner: Runner) -> "ItemPairs":
-        most = min(max(int(_MOST_WORK / len(model.items) ** 2), _FEWEST_ROWS), _MOST_ROWS)
+        answered = runner.totals.answered
+        is_sparse = is_mostly_empty(answered.sum(), (1, len(answered)))
+        items = np.sort(np.argsort(-answered, kind="stable")[: _MOST_ITEMS[bool(is_sparse)]])
+        most = min(max(int(_MOST_WORK / len(items) ** 2), _FEWEST_ROWS), _MOST_ROWS)
         stride = -(-runner.totals.n_rows // most)
-        measured = [j for j, item in enumerate(model.items) if not item.used]
-        keyed = {j: item.points for j, item in enumerate(model.items) if item.right}
-        sums = runner.total(_pair_sums, stride, measured, keyed, runner.frequency_weights)
-        return cls(sums[0], sums[1], sums[2], runner.n / stride)
+        keyed = {
+            k: model.items[j].points for k, j in enumerate(items.tolist()) if model.items[j].right
+        }
+        sums = runner.total(_pair_sums, stride, items, keyed, runner.frequency_weights)
+        return cls(items, sums[0], sums[1], sums[2], runner.n / stride)
 
-    def opposed(self, model: Model) -> list[int]:
+    def opposed(self, model: Model, runner: Runner) -> list[int]:
         """The items that clearly run against most others of their trait."""
         table, found = model.table, []
         alone = np.array(
@@ -49,6 +56,11 @@ class ItemPairs(NamedTuple):
             if not is_fixed.any() and abs(signs.sum()) == len(signs):
                 continue
             members = table.item[rows]
+            if len(self.items) < len(model.items):
+                is_suspect = (signs > 0) if is_fixed.any() else (signs * signs.sum() < 0)
+                is_opposed = _against_the_rest(model, runner, members) < _CLEARLY_OPPOSED
+                found += members[is_suspect & is_opposed].tolist()
+                continue
             products = self.products[members[:, None], members]
             spread = np.sqrt(np.diagonal(products)) + 1e-12
             correlations = products / np.outer(spread, spread)
@@ -76,7 +88,8 @@ class ItemPairs(NamedTuple):
             return []
         found = []
         for j, k in np.argwhere(np.triu(r) > _CLOSEST_STRANGERS[True]).tolist():
-            has_categories = bool(model.items[j].used and model.items[k].used)
+            pair = int(self.items[j]), int(self.items[k])
+            has_categories = all(model.items[each].used for each in pair)
             n = self.counts[j, k]
             n = min(n, self.squares[j, k], self.squares[k, j]) if has_categories else n
             excess = np.arctanh(min(r[j, k], 0.999)) - np.arctanh(
@@ -86,24 +99,27 @@ class ItemPairs(NamedTuple):
                 continue
             third = np.delete(r[[j, k]], [j, k], axis=1).max(initial=0.0)
             if r[j, k] > 0.999 or 1 - r[j, k] < _COPY_DISAGREEMENT * (1 - third):
-                found.append((j, k))
+                found.append(pair)
         return found
 
 
 def _pair_sums(
     block: Block,
     stride: int,
-    measured: list[int],
+    items: np.ndarray,
     keyed: dict[int, tuple[int, ...]],
     are_counts: bool,
 ) -> np.ndarray:
-    rows = block.rows
-    answers, seen = rows.codes[::stride].astype(float), rows.codes[::stride] >= 0
-    if measured:
-        answers[:, measured] = rows.values[::stride]
+    chosen = block.answers.take(np.arange(0, len(block.positions), stride))
+    codes, values, is_measured = (
+        chosen if len(items) == chosen.shape[1] else chosen.columns(items)
+    ).dense()
+    answers, seen = codes.astype(float), codes >= 0
+    if values.size:
+        answers[:, is_measured] = values
     for j, points in keyed.items():
-        answers[:, j] = np.take(points, rows.codes[::stride, j])
-    weights = rows.weights[::stride] if are_counts else np.ones(len(answers))
+        answers[:, j] = np.take(points, codes[:, j])
+    weights = block.rows.weights[::stride] if are_counts else np.ones(len(answers))
     sums = np.empty((3, answers.shape[1], answers.shape[1]))
     if seen.all():
         answers -= weights @ answers / weights.sum()
@@ -115,6 +131,33 @@ def _pair_sums(
     answers *= seen
     sums[:] = (answers * counted).T @ answers, np.square(answers).T @ counted, seen.T @ counted
     return sums
+
+
+def _against_the_rest(model: Model, runner: Runner, members: np.ndarray) -> np.ndarray:
+    """A z value for each item's covariance with the sum of the others. It needs no pairs."""
+    totals, items = runner.totals, model.items
+    by_kind = {item: [0, *(item.points or [0])] for item in set(items)}
+    points = np.concatenate([by_kind[item] for item in items], dtype=float)
+    sums = np.add.reduceat(points * totals.answer_counts, totals.first_answer - 1)
+    sums[[not item.used for item in items]] = totals.value_sums[0]
+    means = sums / np.maximum(totals.answered * totals.total_weight, 1e-300)
+    found = runner.total(_rest_sums, members, points, means, runner.frequency_weights)
+    return found[0] / np.sqrt(found[1] + 1e-300)
+
+
+def _rest_sums(
+    block: Block, members: np.ndarray, points: np.ndarray, means: np.ndarray, are_counts: bool
+) -> np.ndarray:
+    answers = block.answers
+    own = (answers if len(members) == len(means) else answers.columns(members)).listed()
+    rows, first = own.rows(), block.answer_keys.first_answer[members]
+    apart = points[first[own.items] + own.codes] - means[members][own.items]
+    apart += own.values if len(own.values) else 0.0
+    products = apart * (np.bincount(rows, apart)[rows] - apart)
+    weighted = products * block.rows.weights[rows] if are_counts else products
+    return np.array(
+        [np.bincount(own.items, x, len(members)) for x in (weighted, weighted * products)]
+    )
 
 
 def _first_component_signs(correlations: np.ndarray) -> np.ndarray:

@@ -141,21 +141,24 @@ def _check_same_answers(fits: dict[Any, Calibration], statistics: dict[Any, FitS
 def _fingerprint(fit: Calibration) -> float:
     """A number that changes with any answer, but not with coding or the order of rows or items."""
     runner = fit.runner()
-    return runner.total(_waves, fit.schema.items) / runner.totals.total_weight
-
-
-def _waves(block: Block, items: tuple[ItemCoding, ...]) -> float:
+    items, totals = fit.schema.items, runner.totals
     ranks = np.argsort(np.argsort([str(item.name) for item in items]))
     frequencies = np.random.default_rng(0).uniform(1, 2, len(items))[ranks]
-    rows, phase = block.rows, np.zeros(len(block.positions))
-    measured = iter(rows.values.T)
-    for item, codes, frequency in zip(items, rows.codes.T, frequencies, strict=True):
-        if item.is_categorical:
-            answers = np.array([*item.positions, -1])[codes] - min(item.positions)
-        else:
-            answers = item.mirrored(next(measured))
-        phase += frequency * np.where(codes < 0, -np.exp(1), answers)
-    return float((rows.weights * np.cos(phase)).sum())
+    # A gap, and then each answer. That to a measured item is `signs` × its value on top.
+    places = [
+        [0, *(np.subtract(x.positions, min(x.positions)) if x.positions else [x.mirror])]
+        for x in items
+    ]
+    signs = np.array([-1.0 if item.reversed else 1.0 for item in items])
+    return runner.total(_waves, np.concatenate(places), signs, frequencies) / totals.total_weight
+
+
+def _waves(block: Block, places: np.ndarray, signs: np.ndarray, frequencies: np.ndarray) -> float:
+    own, weights = block.answers.listed(), block.rows.weights
+    answers = places[block.answer_keys.first_answer[own.items] + own.codes] + np.exp(1)
+    answers += signs[own.items] * own.values if len(own.values) else 0.0
+    phase = np.bincount(own.rows(), frequencies[own.items] * answers, len(weights))
+    return float((weights * np.cos(phase)).sum())
 
 
 def _ratio_test(

@@ -156,9 +156,7 @@ class _Chain:
         rng: np.random.Generator,
     ) -> None:
         model, design, size = scorer.model, sample.design[rows], mean.shape[1]
-        self._likelihoods = Likelihoods(
-            model, scorer.layout, sample.answers, rows, design
-        )
+        self._likelihoods = Likelihoods(model, scorer.layout, sample.answers, rows, design)
         self._class, self._rng = latent_class, rng
         self._prior_mean = model.latent_mean(design, latent_class)
         self._whitener, self._shape = inverse(model.latent_root(design, latent_class)), model.shape

@@ -121,7 +121,9 @@ class LongColumns(NamedTuple):
             order = np.delete(order, np.delete(shared, kept))
         starts = starts_of(np.bincount(rows[order], minlength=len(index)))
         given = pd.Series(answers.array.take(order), name=answers.name, copy=False)
-        return LongAnswers(index, items, starts, columns[order], given, pd.Series(rows, frame.index))
+        return LongAnswers(
+            index, items, starts, columns[order], given, pd.Series(rows, frame.index)
+        )
 
     def _one_each(self, cells: np.ndarray, answers: Cells) -> tuple[np.ndarray, np.ndarray]:
         """Among rows sorted by cell: the one that counts in each, and the pairs that conflict."""

@@ -67,7 +67,9 @@ class LongAnswers:
         values = answers.to_numpy() if isinstance(answers.dtype, np.dtype) else answers.array
         if isinstance(values, np.ndarray) and values.dtype.kind in "iuf" and len(values):
             taken = values[source]
-            wide = pd.DataFrame((np.where(source < 0, np.nan, taken) if (source < 0).any() else taken).T)
+            wide = pd.DataFrame(
+                (np.where(source < 0, np.nan, taken) if (source < 0).any() else taken).T
+            )
         else:
             columns = (pd.api.extensions.take(values, own, allow_fill=True) for own in source)
             wide = pd.DataFrame(dict(enumerate(columns)), index=range(len(people)))

@@ -81,7 +81,10 @@ def _joined(*samples: Sample) -> Sample:
     parts = {name: np.concatenate([getattr(s, name) for s in samples]) for name in _arrays(first)}
     numbers, labels, columns = zip(*(s.groups for s in samples if s.groups), strict=True)
     groups = Groups(np.concatenate(numbers), pd.concat(labels), pd.concat(columns))
-    index, answers = first.index.append([s.index for s in samples[1:]]), [s.answers for s in samples]
+    index, answers = (
+        first.index.append([s.index for s in samples[1:]]),
+        [s.answers for s in samples],
+    )
     return replace(first, index=index, answers=joined(answers), groups=groups, **parts)
 
 

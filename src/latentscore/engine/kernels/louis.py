@@ -65,7 +65,9 @@ def add_factors(
                     if entry["tracked"] >= 0:
                         score = load(work.scores, entry["predictor"], entry["axis"])
                         weight = entry["weight"] * design[entry["column"]]
-                        add_to(weight * score, factors, entry["tracked"] + shift, first_column + group)
+                        add_to(
+                            weight * score, factors, entry["tracked"] + shift, first_column + group
+                        )
     _add_prior_factors(c, first_column, design, routes, prior, shape, cells, work, factors)
 
 

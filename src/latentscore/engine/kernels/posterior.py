@@ -95,7 +95,11 @@ def list_parts(
     work: CellWork,
 ) -> None:
     """List the parts whose normalisers this cell needs one by one."""
-    row, n_missing, is_table = rows.cell_start[cell], rows.cell_missing[cell], rows.codes.shape[1] > 0
+    row, n_missing, is_table = (
+        rows.cell_start[cell],
+        rows.cell_missing[cell],
+        rows.codes.shape[1] > 0,
+    )
     n_items, n_pooled, n_static = len(routes.item_order), routes.n_pooled, routes.n_static
     uses_pool, n = n_pooled > 0 and 2 * n_missing <= n_items, 0
     if n_missing > 0:
@@ -243,7 +247,9 @@ def observe(
     if not rows.codes.shape[1]:
         lists = rows.lists
         for k in range(lists.starts[row], lists.starts[row + 1]):
-            add_to(weighted, observed, structure.first_answer[c, lists.items[k]] + lists.codes[k], v)
+            add_to(
+                weighted, observed, structure.first_answer[c, lists.items[k]] + lists.codes[k], v
+            )
 
 
 @inlined

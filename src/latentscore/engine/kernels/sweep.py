@@ -142,7 +142,19 @@ def _move(
     is_listed = new_nodes and not (starting or ending or rows.codes.shape[1])
     used = lists.items[lists.starts[row] : lists.starts[row + 1]] if is_listed else lists.items[:0]
     turn_versions(
-        task, starting, ending, new_nodes, used, values, old, design, structure, routes, items, cells, out
+        task,
+        starting,
+        ending,
+        new_nodes,
+        used,
+        values,
+        old,
+        design,
+        structure,
+        routes,
+        items,
+        cells,
+        out,
     )
     if task >= GRADIENT and not starting and (new_pattern or ending):
         close_prior(task, routes, old, prior, shape, out.gradient, out.curvature)

@@ -296,8 +296,8 @@ def test_unusable_categories(load, answers, scale):
 def test_limits(load, answers):
     with pytest.raises(LimitError):
         load(answers, categories=range(10**12))
-    with pytest.raises(LimitError, match="10,001"):
-        load(np.zeros((2, 10_001)))
+    with pytest.raises(LimitError, match="200,001"):
+        load(np.zeros((2, 200_001)))
 
 
 def test_model_free_reading_needs_one_row_only():

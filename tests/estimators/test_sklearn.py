@@ -108,7 +108,7 @@ def test_limits_refuse_before_the_data_are_read(estimator):
 def test_limits_that_depend_on_the_data():
     rng = np.random.default_rng(0)
     with pytest.raises(LimitError, match="items"):
-        TwoPL().fit(np.zeros((2, 10_001)))
+        TwoPL().fit(np.zeros((2, 200_001)))
     with pytest.raises(LimitError, match="parameters"):
         MixedPCM(n_classes=20).fit(rng.integers(5, size=(100, 600)))
 

@@ -13,7 +13,7 @@ from latentscore.data.limits import MAX_CELLS, check_limit
 _CELLS_FOR_AN_ANSWER = 8  # from here on, lists are both smaller and quicker
 
 
-def is_mostly_empty(n_answers: int, shape: tuple[int, int]) -> bool:
+def is_mostly_empty(n_answers: float, shape: tuple[int, int]) -> bool:
     return _CELLS_FOR_AN_ANSWER * n_answers < shape[0] * shape[1]
 
 
@@ -48,7 +48,7 @@ class Dense(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.codes.shape  # type: ignore[return-value]
+        return self.codes.shape
 
     def counts(self) -> np.ndarray:
         """How many answers each row has."""
@@ -141,7 +141,7 @@ NO_LISTS = Listed(*(np.zeros(0, t) for t in (np.int64, np.int32, np.int8, np.flo
 
 def compact(answers: Coded) -> Coded:
     """In the form that suits them."""
-    n_answers = np.count_nonzero(answers.codes >= 0)
+    n_answers = int(np.count_nonzero(answers.codes >= 0))
     return answers.listed() if is_mostly_empty(n_answers, answers.shape) else answers.dense()
 
 

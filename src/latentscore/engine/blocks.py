@@ -260,6 +260,7 @@ def cut(sample: Sample, keep: np.ndarray, answer_keys: AnswerKeys) -> list[np.nd
 def _tallied(answers: Coded, weights: np.ndarray, answer_keys: AnswerKeys) -> tuple[Any, ...]:
     """The weight behind each answer, and each row's sum of keys, gaps and sum of codes."""
     first, every, n = answer_keys.first_answer, answer_keys.keys, len(weights)
+    counts: np.ndarray
     if isinstance(answers, Listed):
         given, lengths = first[answers.items] + answers.codes, answers.counts()
         counts = np.bincount(given, weights.repeat(lengths), len(every))

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from latentscore.data.items.coding import ItemCoding
 from latentscore.data.messages import listed, shown
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.blocks import Block

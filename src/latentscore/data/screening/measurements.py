@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from latentscore.data.formula.spikes import Ends, refuse_spikes
 from latentscore.data.items.answers import ItemTally
 from latentscore.data.items.coding import ItemCoding

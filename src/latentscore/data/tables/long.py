@@ -29,8 +29,8 @@ def from_long(
 
     Results have a row for each person, in the order in which people first appear. Covariates,
     weights and clusters go by the person's label: in their index, or in a column of the same name.
-    They may also be columns taken from `data`. Time and memory follow the number of answers, however
-    many people and items there are.
+    They may also be columns taken from `data`. Time and memory follow the number of answers,
+    however many people and items there are.
 
     Parameters
     ----------

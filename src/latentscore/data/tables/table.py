@@ -128,7 +128,16 @@ def as_table(
     design = labels(cluster, "cluster", "cluster"), labels(strata, "strata", "stratum")
     clusters, survey = survey_design(weights, *design, replicates, replicate_scale)
     return Table(
-        frame, others, weights, clusters, tuple(reserved), unnamed, unnamed_others, is_long, survey, X if is_sparse else None
+        frame,
+        others,
+        weights,
+        clusters,
+        tuple(reserved),
+        unnamed,
+        unnamed_others,
+        is_long,
+        survey,
+        X if is_sparse else None,
     )
 
 

@@ -1,7 +1,5 @@
 """A row's answers, be they a row of codes or a list."""
 
-import numpy as np
-
 from latentscore.compiled.decorators import inlined
 from latentscore.engine.kernels.arrays import Rows
 
@@ -18,5 +16,5 @@ def answer_places(row: int, rows: Rows) -> tuple[int, int]:
 def answer_at(row: int, place: int, rows: Rows) -> tuple[int, int]:
     """The item and its code."""
     if rows.codes.shape[1]:
-        return place, np.int64(rows.codes[row, place])
-    return np.int64(rows.lists.items[place]), np.int64(rows.lists.codes[place])
+        return place, rows.codes[row, place]
+    return rows.lists.items[place], rows.lists.codes[place]

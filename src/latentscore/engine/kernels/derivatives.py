@@ -75,7 +75,7 @@ def derivatives(
             else:
                 while k >= lists.starts[row + 1]:
                     row += 1
-                j, seen = np.int64(lists.items[k]), load(_ONE_LANE, row % LANES)
+                j, seen = lists.items[k], load(_ONE_LANE, row % LANES)
                 given = splat(lists.values[k] if lists.is_measured[j] else 1.0 * lists.codes[k])
             if not any_above(seen, 0.0):
                 continue

@@ -80,12 +80,13 @@ def _normal_scores(counts: np.ndarray) -> np.ndarray:
 def _pair_sums(
     block: Block, items: tuple[Item, ...], scores: list[np.ndarray], tallies: list[Tally]
 ) -> np.ndarray:
-    rows, measured = block.rows, iter(block.rows.values.T)
+    table, values, _ = block.answers.dense()
+    rows, measured = block.rows, iter(values.T)
     answers = [
         own[codes] if item.used else (next(measured) - tally.mean) / np.sqrt(tally.variance)
-        for item, own, tally, codes in zip(items, scores, tallies, rows.codes.T, strict=True)
+        for item, own, tally, codes in zip(items, scores, tallies, table.T, strict=True)
     ]
-    seen = (rows.codes.T >= 0) * 1.0
+    seen = (table.T >= 0) * 1.0
     x, counted = np.where(seen, answers, 0.0), seen * rows.weights
     left = (seen, counted, x, x**2)
     return np.array([*(part @ counted.T for part in left), (x * counted) @ x.T])
@@ -93,7 +94,7 @@ def _pair_sums(
 
 def _tables(block: Block, items: np.ndarray, width: int) -> np.ndarray:
     """The weight of each pair of answers: (items, categories, items, categories)."""
-    chosen = block.rows.codes[:, items, None] == np.arange(width)
+    chosen = block.answers.dense().codes[:, items, None] == np.arange(width)
     rooted = chosen.reshape(len(chosen), -1) * np.sqrt(block.rows.weights)[:, None]
     return (rooted.T @ rooted).reshape(2 * chosen.shape[1:])
 

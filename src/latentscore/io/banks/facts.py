@@ -11,6 +11,7 @@ from latentscore.data.limits import MAX_FORMULA_LENGTH
 from latentscore.data.messages import shown
 from latentscore.data.options import as_list, rating_scale
 from latentscore.data.tables.cells import Label, key_of, label_of
+from latentscore.data.tables.table import plain_name
 from latentscore.exceptions import InputError
 
 
@@ -57,6 +58,16 @@ def read_facts(record: dict[Any, Any]) -> Facts:
         rating_scale(options, of_item("options")) if options else (),
         record.get("omitted"),
     )
+
+
+def item_in(record: dict[Any, Any]) -> Any:
+    """The item's name. A CSV file has turned one that is a tuple into text, as it has the scale."""
+    name = plain_name(record["item"])
+    if isinstance(name, str) and name.startswith("(") and isinstance(record.get("scale", ""), str):
+        with suppress(InputError):
+            if repr(parts := plain_name(tuple(_as_values(name, "A name")))) == name:
+                return parts
+    return name
 
 
 def number_in(record: dict[str, Any], column: str) -> float:

@@ -11,7 +11,7 @@ from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.options import known_names
 from latentscore.data.tables.table import as_frame, plain_name
 from latentscore.exceptions import InputError
-from latentscore.io.banks.facts import Facts, number_in, read_facts
+from latentscore.io.banks.facts import Facts, item_in, number_in, read_facts
 from latentscore.model import Kind
 from latentscore.model.families import FAMILIES, OWN_PARAMETERS
 from latentscore.model.parameters import KINDS
@@ -162,7 +162,7 @@ def read_bank(table: Any) -> Bank:
         record = {name: value for name, value in whole.items() if not _is_blank(value)}
         if not record.keys() - {"Unnamed: 0"}:
             continue
-        item = plain_name(record["item"]) if "item" in record else None
+        item = item_in(record) if "item" in record else None
         if item is None and not is_long:
             raise InputError("A row of the table of parameters names no item.")
         if item is not None and item not in bank.facts:

@@ -10,6 +10,7 @@ from latentscore.data import ItemCoding, Schema
 from latentscore.data.options import known_names
 from latentscore.exceptions import InputError
 from latentscore.model import Model
+from latentscore.results.calibration import Calibration, calibration_of
 
 
 class Condition(NamedTuple):
@@ -29,15 +30,15 @@ def item_index(schema: Schema) -> pd.Index:
     return pd.Index([item.name for item in schema.items], name="item", tupleize_cols=False)
 
 
-def chosen_items(items: Any, schema: Schema) -> list[int]:
+def chosen_items(items: Any, schema: Schema, option: str = "items") -> list[int]:
     """The numbers of the items that a result is wanted for, each once; by default all."""
     number = {item.name: index for index, item in enumerate(schema.items)}
     if items is None:
         return list(number.values())
     is_one_name = isinstance(items, tuple) and items in list(number)
-    names = known_names([items] if is_one_name else items, number, "items", "an item of the model")
+    names = known_names([items] if is_one_name else items, number, option, "an item of the model")
     if not names:
-        raise InputError("items is empty. Name at least one item.")
+        raise InputError(f"{option} is empty. Name at least one item.")
     return [number[name] for name in dict.fromkeys(names)]
 
 
@@ -93,3 +94,14 @@ def condition_at(
         [latent_class] = known_names([values.pop("class")], range(model.n_classes), "at", "a class")
     held = {name: float(values.pop(name, 0.0)) for name in others}
     return Condition(design_at(schema, covariate_values(covariates) | values), held, latent_class)
+
+
+def one_trait(model: Any, what: str) -> Calibration:
+    """The calibration, for work that needs a single scale."""
+    calibration = calibration_of(model)
+    if len(calibration.model.dimensions) > 1 or calibration.model.n_classes > 1:
+        raise InputError(
+            f"{what} needs a model with one dimension and no latent classes. Fit each trait by "
+            "itself."
+        )
+    return calibration

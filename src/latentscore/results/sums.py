@@ -9,8 +9,9 @@ from scipy.sparse import csr_array
 from latentscore.data.limits import check_limit
 from latentscore.exceptions import InputError
 from latentscore.inference.quadrature import chunks, distinct, shared_nodes
-from latentscore.model import Model
+from latentscore.model import Item, Model
 from latentscore.results.calibration import Calibration
+from latentscore.results.labels import as_scored
 
 
 def require_categorical(
@@ -22,6 +23,32 @@ def require_categorical(
                 f"{what} needs items with categories, and {calibration.item_names[index]!r} is a "
                 f"{item.family.name} item. {advice}"
             )
+
+
+def require_sums(calibration: Calibration, items: Sequence[int], option: str) -> None:
+    for index in items:
+        if not ((item := calibration.model.items[index]).family.is_ordered or item.right):
+            raise InputError(
+                f"The options of {calibration.item_names[index]!r} have no order, so they have no "
+                f"sum. Give the item a key, or leave it out with {option}=."
+            )
+
+
+def lowest_sum_and_step(calibration: Calibration, items: Sequence[int]) -> tuple[Any, Any]:
+    """What turns categorical items' points into the sum of their own codes."""
+    codings = [as_scored(calibration.model, calibration.schema, index) for index in items]
+    places = [coding.points[0] for coding in codings]
+    scales: list[Any] = [coding.scale for coding in codings]
+    if scales and not any(isinstance(label, str | bool) for scale in scales for label in scale):
+        steps = np.concatenate([np.diff(scale) for scale in scales])
+        if steps[0] > 0 and np.allclose(steps, steps[0]):
+            return sum(scale[place] for scale, place in zip(scales, places, strict=True)), steps[0]
+    return sum(places), 1
+
+
+def by_points(item: Item, table: np.ndarray) -> np.ndarray:
+    """From the chances of an item's categories to those of its points."""
+    return np.eye(2)[:, item.points] @ table if item.right else table
 
 
 class SumScores:
@@ -86,12 +113,7 @@ class SumScores:
         return sum(max(self._model.items[index].points) for index in items) + 1
 
     def _by_points(self, items: Sequence[int], tables: list[np.ndarray]) -> list[np.ndarray]:
-        """From the chances of these items' categories to those of their points."""
-        chosen = (self._model.items[index] for index in items)
-        return [
-            np.eye(2)[:, item.points] @ table if item.right else table
-            for item, table in zip(chosen, tables, strict=True)
-        ]
+        return [by_points(self._model.items[j], own) for j, own in zip(items, tables, strict=True)]
 
     def _patterns(self) -> Iterator[tuple[np.ndarray, list[np.ndarray], Any]]:
         """Blocks of (pattern, node) cells: weights, DIF items' tables, and what pools by node."""

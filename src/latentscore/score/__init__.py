@@ -4,6 +4,7 @@ from latentscore.score.descriptive import ers_index, proportion, residual_correc
 from latentscore.score.estimates import eap, map, ml, wle
 from latentscore.score.groups import change
 from latentscore.score.plausible import plausible_values
+from latentscore.score.reporting import rescale
 from latentscore.score.sums import sum_score_table
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "ml",
     "plausible_values",
     "proportion",
+    "rescale",
     "residual_correction",
     "sum_score_table",
     "wle",

@@ -1,27 +1,40 @@
 """A table that turns sum scores into θ."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.integrate import cumulative_trapezoid
 
-from latentscore.data import ItemCoding
 from latentscore.data.checks import check_choice
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
 from latentscore.model import Model
 from latentscore.model.population import with_common_prior
-from latentscore.model.shape import SHAPE_ROWS
 from latentscore.results.calibration import Calibration, calibration_of
-from latentscore.results.labels import as_scored, chosen_items, design_at
-from latentscore.results.sums import SumScores, require_categorical
+from latentscore.results.labels import chosen_items, design_at, one_trait
+from latentscore.results.sums import (
+    SumScores,
+    by_points,
+    lowest_sum_and_step,
+    require_categorical,
+    require_sums,
+    with_items,
+)
+from latentscore.score.reporting import in_population
+
+_STEPS = 2 * np.sinh(np.linspace(-2.8, 2.8, 801))  # in SDs or logits, from 0.014 apart up to 16
 
 
 def sum_score_table(
-    model: Any, covariates: Any = None, *, items: Any = None, population: str = "bank"
+    model: Any,
+    covariates: Any = None,
+    *,
+    items: Any = None,
+    method: str = "eap",
+    population: Any = "bank",
 ) -> pd.DataFrame:
-    """The EAP score that goes with each sum score, for scoring by hand.
+    """The score that goes with each sum score, for scoring by hand.
 
     Parameters
     ----------
@@ -31,10 +44,13 @@ def sum_score_table(
         level. By default, the table is for the whole population that was fitted.
     items : list, optional
         The items to add up, such as a short form or those that someone answered. By default, all.
-    population : {"bank", "sample"}, default="bank"
-        For a model that was linked with `fixed`, and without `covariates`: whose distribution the
-        scores and percentiles rest on. The bank's makes the table agree with the bank's own. It is
-        a fitted lender's mean and variance, and standard normal for a table of items.
+    method : {"eap", "wle"}, default="eap"
+        The WLE uses no prior, and needs one dimension. For Rasch items it equals `wle`.
+    population : "bank", "sample" or (mean, SD), default="bank"
+        Whose distribution the EAP scores and the percentiles rest on: a normal trait with this mean
+        and SD (with several dimensions, a mapping from their names to such pairs), or the fitted
+        sample. "bank" is the sample too, unless the model was linked and there are no `covariates`.
+        It is then the old fit's mean and variance, or standard normal for a table of items.
 
     Returns
     -------
@@ -52,44 +68,56 @@ def sum_score_table(
     >>> list(table.index), list(table.columns)
     ([0, 1, 2, 3, 4, 5, 6], ['theta', 'theta_se', 'probability', 'percentile'])
     """
-    calibration = calibration_of(model)
+    check_choice("method", method, ("eap", "wle"))
+    calibration = one_trait(model, "A table of WLEs") if method == "wle" else calibration_of(model)
     chosen = chosen_items(items, calibration.schema)
     require_categorical(calibration, chosen, "sum_score_table", "Leave it out with items=.")
-    for index in chosen:
-        if not ((item := calibration.model.items[index]).family.is_ordered or item.right):
-            raise InputError(
-                f"The options of {calibration.item_names[index]!r} have no order, so they have no "
-                "sum. Give the item a key, or leave it out with items=."
-            )
-    check_choice("population", population, ("bank", "sample"))
-    if population == "bank" and covariates is None and "bank_population" in calibration.reports:
-        calibration = _in_the_banks_population(calibration)
+    require_sums(calibration, chosen, "items")
+    stated = in_population(calibration, population)
+    if covariates is None or not isinstance(population, str):
+        calibration = stated
     core, design, weights = _population(calibration, chosen, covariates)
     with serial_blas():
         moments = SumScores(core, chosen, design, weights).moments()
     possible = moments[:, 0] > 0
-    means, squares = np.hsplit(moments[possible, 1:] / moments[possible, :1], 2)
+    if method == "wle":
+        means, errors = _weighted_likelihood(calibration, chosen, covariates)[:, possible, None]
+    else:
+        means, squares = np.hsplit(moments[possible, 1:] / moments[possible, :1], 2)
+        errors = np.sqrt(np.maximum(squares - means**2, 0))
     columns: dict[str, np.ndarray] = {}
-    for name, mean, square in zip(core.dimensions, means.T, squares.T, strict=True):
-        columns |= {name: mean, f"{name}_se": np.sqrt(np.maximum(square - mean**2, 0))}
+    for name, mean, error in zip(core.dimensions, means.T, errors.T, strict=True):
+        columns |= {name: mean, f"{name}_se": error}
     probability = moments[possible, 0] / moments[:, 0].sum()
     columns["probability"] = probability
     columns["percentile"] = 100 * (probability.cumsum() - probability / 2)
-    lowest, step = _lowest_sum_and_step(
-        [as_scored(core, calibration.schema, index) for index in chosen]
-    )
+    lowest, step = lowest_sum_and_step(calibration, chosen)
     return pd.DataFrame(columns, pd.Index(lowest + step * np.flatnonzero(possible), name="sum"))
 
 
-def _in_the_banks_population(calibration: Calibration) -> Calibration:
-    model, bank = calibration.model, calibration.reports["bank_population"].set_index("dimension")
-    bank = bank.reindex(list(model.dimensions))
-    mean, covariance = calibration.population.pooled()
-    unit = np.nan_to_num(np.sqrt(np.diagonal(covariance) / bank["variance"].to_numpy()), nan=1.0)
-    origin = np.nan_to_num(mean - unit * bank["mean"].to_numpy())
-    population = calibration.population.moved(origin, unit)
-    model = model.without(SHAPE_ROWS) if model.has_shape else model
-    return replace(calibration, model=with_common_prior(model, population), population=population)
+def _weighted_likelihood(calibration: Calibration, items: list[int], covariates: Any) -> np.ndarray:
+    """Warm's estimate and its error for each sum, taking the sum as the one answer to one item."""
+    model, schema = calibration.model, calibration.schema
+    if covariates is None and model.table.items_with_dif.intersection(items):
+        raise InputError(
+            "These items have DIF, so the WLE of a sum depends on the covariates. Pass values, "
+            f"such as covariates={schema.design.typical()}."
+        )
+    design, (mean, sd) = design_at(schema, covariates), calibration.population.mean_and_sd(0)
+    unit = max(sd, 1 / np.median([abs(model.curves.slopes([j], design)).max() for j in items]))
+    theta, nudge = mean + unit * _STEPS, 1e-3 * unit
+    nodes = np.add.outer([-nudge, 0, nudge], theta).reshape(1, 1, -1, 1)
+    curves = (model.curves.curve([j], nodes, design).probabilities[:, 0, 0] for j in items)
+    tables = [by_points(model.items[j], own) for j, own in zip(items, curves, strict=True)]
+    below, logs, above = np.hsplit(np.log(with_items(np.ones((1, nodes.size)), tables) + 1e-300), 3)
+    scores, bends = (above - below) / (2 * nudge), (above - 2 * logs + below) / nudge**2
+    information = (np.exp(logs) * scores**2).sum(axis=0) + 1e-12
+    pull = (np.exp(logs) * scores * (bends + scores**2)).sum(axis=0) / (2 * information)
+    heights = logs + cumulative_trapezoid(pull, theta, initial=0)
+    peaks = np.clip(heights.argmax(axis=1), 2, len(theta) - 3)[:, None] + np.arange(2, -3, -1)
+    slopes = np.take_along_axis(scores + pull, peaks, 1)
+    found = [np.interp(0, own, theta[near]) for own, near in zip(slopes, peaks, strict=True)]
+    return np.array([found, np.interp(found, theta, information) ** -0.5])
 
 
 def _population(
@@ -111,13 +139,3 @@ def _population(
         )
     common = with_common_prior(model, calibration.population)
     return common, design_at(calibration.schema), np.ones(1)
-
-
-def _lowest_sum_and_step(items: list[ItemCoding]) -> tuple[Any, Any]:
-    places = [item.points[0] for item in items]
-    scales: list[Any] = [item.scale for item in items]
-    if not any(isinstance(label, str | bool) for scale in scales for label in scale):
-        steps = np.concatenate([np.diff(scale) for scale in scales])
-        if steps[0] > 0 and np.allclose(steps, steps[0]):
-            return sum(scale[place] for scale, place in zip(scales, places, strict=True)), steps[0]
-    return sum(places), 1

@@ -1,0 +1,1 @@
+"""Items that two calibrations share, and whether they still behave alike."""

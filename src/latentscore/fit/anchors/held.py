@@ -1,0 +1,93 @@
+"""The check for drift in a fit whose anchors were held at known values."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from latentscore.exceptions import AnchorWarning, warn
+from latentscore.fit.anchors.drift import SMALLEST_DRIFT, Gaps, find_drift
+from latentscore.fit.anchors.pairs import Line, Pairs
+from latentscore.fit.job import Fit
+from latentscore.inference.scale import Optimum
+from latentscore.model import Kind, Model, ParameterTable, Prior, Row, Status
+from latentscore.model.constraints import ParameterMap
+from latentscore.model.parameters import same_as
+from latentscore.results.calibration import Calibration, calibration_of
+
+MOST_ANCHORS = 500  # their covariance grows with the square
+_PRIOR_SD = 2.0  # keeps a rarely answered anchor near its known values
+
+
+def check_anchors(calibration: Calibration, fit: Fit) -> None:
+    """Estimate the anchors anew, and warn of those that have drifted."""
+    model, fixed = calibration.model, fit.job.spec.fixed
+    if fixed is None or model.has_classes:
+        return
+    groups = _anchors_by_dimension(model)
+    if not 0 < sum(map(len, groups.values())) <= MOST_ANCHORS:
+        return
+    new = _with_free_anchors(calibration, fit, [j for own in groups.values() for j in own])
+    old = _lender(fixed, calibration)
+    for d, own in groups.items():
+        pairs = Pairs.of(old, new, [calibration.item_names[j] for j in own])
+        # Most fits end here, and need no standard errors.
+        if abs(Gaps.at(pairs, Line()).sizes).max() < SMALLEST_DRIFT / 2:
+            continue
+        drift = find_drift(pairs, Line())
+        if not (text := drift.description()):
+            continue
+        if drift.drifted.any():
+            held, sound = (pairs.new.placed(line).mean_and_sd[0] for line in (Line(), drift.line))
+            text += (
+                f"fixed holds them all the same, which puts the mean of {model.dimensions[d]!r} at "
+                f"{held:.2f} rather than about {sound:.2f}. Take them out of fixed, or use "
+                "linking.link, which sets them aside."
+            )
+        else:
+            text += "Keep in fixed only those that you trust for reasons of content."
+        warn(text, AnchorWarning)
+
+
+def _lender(fixed: Any, calibration: Calibration) -> Calibration:
+    if hasattr(fixed, "from_parameters"):
+        return calibration_of(fixed)
+    return replace(calibration, statistics=None, training=None, known_uncertainty=None)
+
+
+def _anchors_by_dimension(model: Model) -> dict[int, list[int]]:
+    """The items of one trait whose slopes and intercepts are all known, where they set a scale."""
+    table, parameters = model.table, ParameterMap(model.table)
+    moves = parameters.spread(np.sqrt(np.arange(len(parameters)) + np.pi)) != 0
+    estimated = set(table.item[moves & (table.is_slope | table.is_a(Kind.INTERCEPT))].tolist())
+    groups: dict[int, list[int]] = {}
+    for j, item in enumerate(model.items):
+        if j not in estimated and len(item.traits) == 1:
+            groups.setdefault(item.traits[0], []).append(j)
+    return {
+        d: own
+        for d, own in groups.items()
+        if len(own) > 1 and table.status_of(Row(Kind.MEAN, -1, d)) == Status.FREE
+    }
+
+
+def _with_free_anchors(calibration: Calibration, fit: Fit, anchors: list[int]) -> Calibration:
+    """All else stays at its estimate, which keeps the scale."""
+    model, table = calibration.model, calibration.model.table
+    has_free_loadings = np.array([item.family.free_loadings for item in model.items])[table.item]
+    is_free = np.isin(table.item, anchors) & (table.column == 0)
+    is_free &= table.is_a(Kind.INTERCEPT) | (table.is_slope & has_free_loadings)
+    statuses = [Status.FREE if own else Status.FIXED for own in is_free]
+    priors = tuple(
+        Prior(same_as(row), model.value(row), _PRIOR_SD)
+        for row, own in zip(table.rows, is_free, strict=True)
+        if own and model.items[row.item].used
+    )
+    model = model.with_table(ParameterTable(dict(zip(table.rows, statuses, strict=True))))
+    solution = fit.refitted(replace(model, priors=priors)).solution
+    size = len(model.dimensions)
+    unmoved = np.zeros((1, size)), np.ones(size)
+    penalty = solution.problem.penalty
+    optimum = Optimum(solution.model, solution.rule, penalty, solution.at_edge, *unmoved)
+    training = calibration.fitted_people("")._replace(optimum=optimum)
+    return replace(calibration, model=solution.model, training=training, known_uncertainty=None)

@@ -1,0 +1,197 @@
+"""Putting one calibration on the scale of another."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from latentscore.data.checks import check_choice, check_flag
+from latentscore.data.messages import listed
+from latentscore.engine.backends.threads import serial_blas
+from latentscore.estimators import MNLFA, PartialCredit
+from latentscore.exceptions import AnchorWarning, InputError, warn
+from latentscore.fit.anchors.drift import find_drift
+from latentscore.fit.anchors.pairs import Line, Pairs
+from latentscore.io.banks import read_bank
+from latentscore.linking.methods import METHODS, solve
+from latentscore.model import Kind
+from latentscore.model.rescaling import Rescaling
+from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.labels import chosen_items, one_trait
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Link:
+    """What `link` found: old θ = slope × new θ + intercept.
+
+    Attributes
+    ----------
+    method : str
+    slope, intercept : float
+    slope_se, intercept_se : float
+        The linking error: from the sampling of people in each fit, and from the choice of these
+        common items. The intercept's is the error of the new scale's 0 on the old scale.
+    drift : DataFrame
+        A row for each common item. ``drift`` is how much harder it has become, in units of the
+        old θ, and ``slope_drift`` about the log of its new discrimination over its old. Both are
+        against the sound items, and have standard errors unless both sides are tables.
+        ``probability`` is the chance that it has drifted, and ``drifted`` the verdict.
+    model : estimator
+        The new model on the old scale. Its standard errors leave out the linking error.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from latentscore import linking
+    >>> old = pd.DataFrame({"discrimination": 1.0, "difficulty": [-1, 0, 1]})
+    >>> linking.link(old.assign(difficulty=[-1.5, -0.5, 0.5]), old)
+    <Link by stocking_lord: slope 1.000 (SE 0.000), intercept 0.500 (SE 0.000); 0 of 3 drifted>
+    """
+
+    method: str
+    slope: float
+    intercept: float
+    slope_se: float
+    intercept_se: float
+    drift: pd.DataFrame
+    _build_model: Callable[[], Any]
+
+    @cached_property
+    def model(self) -> Any:
+        return self._build_model()
+
+    def __repr__(self) -> str:
+        return (
+            f"<Link by {self.method}: slope {self.slope:.3f} (SE {self.slope_se:.3f}), intercept "
+            f"{self.intercept:.3f} (SE {self.intercept_se:.3f}); {self.drift['drifted'].sum()} of "
+            f"{len(self.drift)} drifted>"
+        )
+
+
+def link(
+    new: Any,
+    old: Any,
+    method: str = "stocking_lord",
+    *,
+    anchors: Any = None,
+    drop_drifted: bool = True,
+) -> Link:
+    """Put a calibration on the scale of an older one, through the items that they share.
+
+    Parameters
+    ----------
+    new, old : fitted estimator, or a table that `from_parameters` takes
+        Each with one dimension. Items are matched by name.
+    method : {"stocking_lord", "haebara", "mean_sigma", "mean_mean"}, default="stocking_lord"
+        Match the common items' expected total, or their curves one by one, over the old
+        population; or the mean of their thresholds, along with the thresholds' SD or the mean
+        discrimination. Between two Rasch models the slope is 1.
+    anchors : list, optional
+        The common items to use. By default, all.
+    drop_drifted : bool, default=True
+        Whether items that have drifted are set aside, with a warning that names them.
+
+    Returns
+    -------
+    Link
+
+    Examples
+    --------
+    >>> from latentscore import TwoPL, linking, simulate
+    >>> old = TwoPL().fit(simulate.pooled_studies(n=2000, random_state=0).X)
+    >>> theta = [-0.5, 0.5, 0.5, 1.5] * 1000
+    >>> new = TwoPL().fit(simulate.from_model(old, theta=theta, random_state=1).X)
+    >>> found = linking.link(new, old)
+    >>> round(found.intercept, 1), found.model.score().shape
+    (0.5, (4000, 2))
+    """
+    check_choice("method", method, METHODS)
+    check_flag("drop_drifted", drop_drifted)
+    before, after = (one_trait(_to_compare(*pair), "link") for pair in ((old, new), (new, old)))
+    pairs = Pairs.of(before, after, _common_items(before, after, anchors))
+    with serial_blas():
+        drift = find_drift(pairs, pairs.rough_line())
+        line, errors = solve(pairs, method, drift.line, ~(drift.drifted & drop_drifted))
+    if drop_drifted and (text := drift.description()):
+        advice = "Choose anchors by their content." if drift.is_unclear else "They were set aside."
+        warn(text + advice, AnchorWarning)
+    mean, sd = before.population.mean_and_sd(0)
+    bank = {"dimension": after.model.dimensions, "mean": mean, "variance": sd**2}
+    build = partial(_on_the_old_scale, copy(new), line, pd.DataFrame(bank))
+    slope, intercept, slope_se, intercept_se = map(float, (*line, *errors))
+    return Link(method, slope, intercept, slope_se, intercept_se, drift.table, build)
+
+
+def _as_model(source: Any, **options: Any) -> Any:
+    if hasattr(source, "from_parameters"):
+        return source
+    has_slopes = any(entry.kind == Kind.LOADING for entry in read_bank(source).entries)
+    return (MNLFA if has_slopes else PartialCredit).from_parameters(source, **options)
+
+
+def _to_compare(source: Any, other: Any) -> Any:
+    """A model. What a table does not say of its items is taken from the other calibration."""
+    if hasattr(source, "from_parameters"):
+        return source
+    options: dict[str, Any] = {}
+    bank, known = read_bank(source), {}
+    if hasattr(other, "from_parameters"):
+        theirs = calibration_of(other)
+        known = dict(zip(theirs.item_names, theirs.model.items, strict=True))
+    steps = {item: own for item, own in bank.intercepts().items() if len(own) > 1}
+    types = bank.item_types()
+    untyped = [item for item in steps if item not in types]
+    usual = {known[item].family.name for item in untyped if item in known}
+    if len(usual) == 1 and any(entry.kind == Kind.LOADING for entry in bank.entries):
+        options["item_type"] = types | dict.fromkeys(untyped, usual.pop())
+    # Names that are no codes make the categories match by their order.
+    options["categories"] = {
+        item: [f"step {k}" for k in range(len(own) + 1)]
+        for item, own in steps.items()
+        if bank.facts[item].scale is None and own[0].category is None
+    } or None
+    return _as_model(source, **options)
+
+
+def _common_items(old: Calibration, new: Calibration, anchors: Any) -> list[Any]:
+    if anchors is not None:
+        chosen_items(anchors, new.schema, "anchors")
+        return [old.item_names[j] for j in chosen_items(anchors, old.schema, "anchors")]
+    present = set(new.item_names)
+    if not (names := [name for name in old.item_names if name in present]):
+        raise InputError(
+            f"The two forms share no item, so nothing links them: the new one has "
+            f"{listed(new.item_names, 3)}, and the old one {listed(old.item_names, 3)}. Give the "
+            "same items the same names. If some people took both forms, fit both in one model."
+        )
+    return names
+
+
+def _on_the_old_scale(new: Any, line: Line, bank_population: pd.DataFrame) -> Any:
+    linked = copy(_as_model(new))
+    calibration = calibration_of(linked)
+    origin, unit = np.array([[-line.intercept / line.slope]]), np.array([1 / line.slope])
+    rescaling, training = Rescaling(calibration.model), calibration.training
+    if uncertainty := calibration.known_uncertainty:
+        half = rescaling.moved_changes(uncertainty.covariance, origin, unit)
+        uncertainty = uncertainty._replace(covariance=rescaling.moved_changes(half.T, origin, unit))
+    if training:
+        at = training.optimum
+        at = at._replace(origin=at.origin + at.unit * origin, unit=at.unit * unit)
+        training = training._replace(optimum=at)
+    reports = {"bank_population": bank_population, "link": pd.DataFrame([line])}
+    linked.calibration_ = replace(
+        calibration,
+        model=calibration.model.with_values(
+            rescaling.moved(calibration.model.values, origin, unit)
+        ),
+        population=calibration.population.moved(origin, unit),
+        training=training,
+        known_uncertainty=uncertainty,
+        reports=calibration.reports | reports,
+    )
+    return linked

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from latentscore import ExploratoryFactors, PartialCredit, RatingScale, metrics, simulate
+from latentscore import Bifactor, ExploratoryFactors, PartialCredit, RatingScale, metrics, simulate
 
 dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
@@ -29,6 +29,7 @@ def client():
 
 def test_estimators():
     ratings = simulate.response_styles(500, 6, "none", random_state=0).X
+    items = simulate.questionnaire(items_per_factor=3, random_state=0).X
     facts = {"item": list(SCORED), "position": range(12)}
     for model, X in [
         (
@@ -37,6 +38,7 @@ def test_estimators():
         ),
         (RatingScale(), ratings),
         (ExploratoryFactors(), simulate.questionnaire(n_factors=2, random_state=0).X),
+        (Bifactor({g: items.columns[3 * g :][:3] for g in range(3)}, testlet=True), items),
     ]:
         expected = model.fit(X).score()
         found = model.fit(dd.from_pandas(X, npartitions=3)).score().compute()

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from latentscore.data import from_long, to_wide
     from latentscore.estimators import (
         MNLFA,
+        Bifactor,
         ExploratoryFactors,
         GradedResponse,
         MixedPCM,
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "MNLFA",
+    "Bifactor",
     "ExploratoryFactors",
     "GradedResponse",
     "MixedPCM",

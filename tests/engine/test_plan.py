@@ -35,7 +35,11 @@ def sums_by(plan, calibration):
     return runner.total(e_step, model, layout, rule, GRADIENT)
 
 
-@pytest.mark.parametrize("shortcut", Plan._fields)
+def test_every_shortcut_is_tried():
+    assert set(Plan._fields) == {*TYPES, "reduces"}  # see tests/factors/test_bifactor.py
+
+
+@pytest.mark.parametrize("shortcut", TYPES)
 @given(data=st.data(), seed=st.integers(0, 999), has_dif=st.booleans())
 def test_a_shortcut_gives_the_same_sums(shortcut, data, seed, has_dif):
     n_items = 12 if shortcut == "interpolates" else 5

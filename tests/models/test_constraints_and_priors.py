@@ -134,9 +134,11 @@ def test_a_bifactor_model_is_identified_once_its_correlations_are_held():
     )
     factors = {"g": list(X), "a": list(X)[::3], "b": list(X)[1::3]}
     zeros = pd.DataFrame({"kind": "correlation", "dimension": ["g,a", "g,b", "a,b"], "estimate": 0})
-    assert MNLFA(item_type="normal", factors=factors, fixed=zeros).fit(X).converged_
-    with pytest.raises(NotIdentifiedError, match=r"'g', 'a', 'b'.*correlations at 0"):
-        MNLFA(item_type="normal", factors=factors).fit(X)
+    held = MNLFA(item_type="normal", factors=factors, fixed=zeros).fit(X)
+    assert held.converged_
+    assert MNLFA(item_type="normal", factors=factors).fit(X).loglik_ == pytest.approx(held.loglik_)
+    with pytest.raises(NotIdentifiedError, match=r"'g', 'b'.*correlations at 0"):
+        MNLFA(item_type="normal", factors=factors, fixed=zeros[:1]).fit(X)
 
 
 def test_how_few_items_are_enough():

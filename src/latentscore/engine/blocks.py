@@ -21,6 +21,7 @@ _SUMS_BY_A_PRODUCT = 20_000  # numbers, from which a sparse product is quicker
 _GROUPED_ROWS = 2048  # for a block, whose rows each keep a whole grid
 # A block of sparse answers must pay for every item's tables.
 _LISTED_FOR_AN_ITEM, _FEWEST_LISTED = 40, 100_000
+_BIFACTOR_ROWS = 4096
 _MOST_ITEMS_WITH_REPEATS = 10  # with more free items, few people give the same answers
 
 
@@ -66,6 +67,8 @@ class AnswerKeys(NamedTuple):
         work = sum(len(item.form.parts) for item in model.items)
         work *= len(model.dimensions) if plan.shares_grid else 20
         rows_per_block = min(max(1_000_000 // work, 512), 25_000)
+        if plan.reduces:  # the more rows, the more of them give the same answers to one group
+            rows_per_block = _BIFACTOR_ROWS
         return cls(
             first_answer,
             keys,

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from latentscore.engine.backends.runner import Runner
+from latentscore.engine.bifactor import BifactorPosteriors
 from latentscore.engine.blocks import Block
 from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.kernels.arrays import POSTERIOR, Output
@@ -34,6 +35,9 @@ def integrate(
     """What the kernel finds for a block; each choice of what is `wanted` adds to the last."""
     if isinstance(rule, Nested):
         return GroupPosteriors(block, model, layout, rule).output(task)
+    if layout.pieces:
+        found = BifactorPosteriors.by(block, model, layout, rule, merged=wanted == "sums")
+        return found.sums(task) if wanted == "sums" else found.output()
     nodes, n_rows = rule.nodes(block, model, layout), len(block.positions)
     out = sweep_output(layout, n_rows, block.n_cells)
     if wanted == "densities":

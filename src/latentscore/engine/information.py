@@ -10,6 +10,7 @@ import numpy as np
 
 from latentscore.compiled.simd import LANES
 from latentscore.engine.backends.threads import serial_blas
+from latentscore.engine.bifactor import BifactorPosteriors
 from latentscore.engine.blocks import Block, sum_by_label
 from latentscore.engine.group_information import beyond_the_items
 from latentscore.engine.groups import GroupPosteriors
@@ -19,6 +20,7 @@ from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Nested, Rule
 from latentscore.engine.workspace import (
     NO_KNOTS,
+    banded_recipe,
     job_for,
     louis_work,
     polynomial_recipe,
@@ -28,6 +30,7 @@ from latentscore.engine.workspace import (
 from latentscore.model import Model
 
 _FACTOR_COLUMNS = 1500  # enough for BLAS to run at full speed, few enough to stay in cache
+_BIFACTOR_ROWS = 600
 
 
 @dataclass(frozen=True)
@@ -140,12 +143,20 @@ def row_scores(block: Block, model: Model, layout: Layout, rule: Rule) -> np.nda
 
 
 def _factors(
-    block: Block, model: Model, layout: Layout, nodes: Nodes, observed: bool, out: Output
+    block: Block,
+    model: Model,
+    layout: Layout,
+    nodes: Nodes,
+    observed: bool,
+    out: Output,
+    recipe: np.ndarray | None = None,
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Some cells, and their (tracked parameters, cells, classes, polynomials) coefficients."""
     size, n_classes = layout.n_tracked, model.n_classes
     job = job_for(block, model, layout, nodes, INFORMATION if observed else POSTERIOR)
-    recipe = polynomial_recipe(layout.n_dimensions, layout.is_concave)[: None if observed else 1]
+    if recipe is None:
+        recipe = polynomial_recipe(layout.n_dimensions, layout.is_concave)
+    recipe = recipe[: None if observed else 1]
     width, n_vectors = -(-len(recipe) // LANES) * LANES, len(nodes.log_weights)
     stride = _FACTOR_COLUMNS // (width * n_classes) | 1
     used = slice(None if observed else 1)
@@ -163,6 +174,11 @@ def _factors(
 def _chunks(
     block: Block, model: Model, layout: Layout, rule: Rule, observed: bool, out: Output
 ) -> Iterator[_Chunk]:
+    if layout.pieces:
+        for first in range(0, block.n_cells, _BIFACTOR_ROWS):
+            part = block.unmerged(slice(first, first + _BIFACTOR_ROWS))
+            yield _bifactor_chunk(part, model, layout, rule, observed, out)
+        return
     nodes, n_classes = rule.nodes(block, model, layout), model.n_classes
     for cells, tracked in _factors(block, model, layout, nodes, observed, out):
         factors = layout.parameters.gather(
@@ -175,3 +191,26 @@ def _chunks(
         if observed:
             means -= scores[:, :, None] * shares
         yield _Chunk(factors, scores)
+
+
+def _bifactor_chunk(
+    block: Block, model: Model, layout: Layout, rule: Rule, observed: bool, out: Output
+) -> _Chunk:
+    """Two groups' scores covary only through the general factor, whose polynomials all share."""
+    recipe, n_shared = banded_recipe(layout.is_concave)
+    n_shared = n_shared if observed else 1
+    shared, within = np.zeros((layout.n_tracked, n_shared, block.n_cells)), []
+    for piece, part, small, nodes in BifactorPosteriors.by(block, model, layout, rule).tilted():
+        own = sweep_output(piece.layout, part.n_cells, part.n_cells)
+        products = np.zeros((len(piece.tracked),) * 2)
+        for cells, factors in _factors(part, small, piece.layout, nodes, observed, own, recipe):
+            shared[piece.tracked, :, cells] = factors[:, :, 0, :n_shared].swapaxes(1, 2)
+            rest = factors[..., n_shared:]
+            rest = rest.reshape(len(rest), math.prod(rest.shape[1:]))
+            products += rest @ rest.T
+        piece.add_derivatives(own, out)
+        values, vectors = np.linalg.eigh(products)
+        within.append(np.zeros((layout.n_tracked, len(values))))
+        within[-1][piece.tracked] = vectors * np.sqrt(values.clip(0))
+    columns = np.hstack([*shared[:, 1:].swapaxes(0, 1), *within])
+    return _Chunk(*map(layout.parameters.gather, (columns, shared[:, 0])))

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentscore.data.coded import Coded, Dense
 from latentscore.engine.kernels import arrays
 from latentscore.engine.packs import packs_for
 from latentscore.engine.plan import Plan
 from latentscore.model import SHIFT, Item, Kind, Model
+from latentscore.model.bifactor import Group, general_factor, split
 from latentscore.model.constraints import ParameterMap
 from latentscore.model.families import Density
 from latentscore.model.parameters import option_of
@@ -22,6 +24,31 @@ class _Target(NamedTuple):
     head: int
     axis: int
     weight: float
+
+
+class Piece(NamedTuple):
+    """A group of a bifactor model, and where its numbers lie among those of the whole."""
+
+    group: Group
+    layout: "Layout"
+    tracked: np.ndarray
+    tile_entries: np.ndarray
+
+    @classmethod
+    def of(cls, group: Group, whole: "Layout") -> "Piece":
+        layout = Layout(group.model)
+        tracked = whole.parameters.tracked_of_row[group.rows[layout.parameters.tracked_rows]]
+        places = (tracked[side] for side in layout.parameters.tracked_tiles.places)
+        entries = whole.parameters.tracked_tiles.entry(*places)
+        return cls(group, layout, tracked, entries)
+
+    def answers(self, whole: Coded) -> Dense:
+        codes, values, is_measured = whole.columns(np.array(self.group.items)).dense()
+        return Dense(np.ascontiguousarray(codes), np.ascontiguousarray(values), is_measured)
+
+    def add_derivatives(self, own: arrays.Output, whole: arrays.Output) -> None:
+        whole.gradient[self.tracked] += own.gradient
+        whole.curvature[self.tile_entries] += own.curvature
 
 
 class Layout:
@@ -38,6 +65,14 @@ class Layout:
         self.loading_rows = [
             loadings[table.dimension[loadings] == d] for d in range(self.n_dimensions)
         ]
+        general = general_factor(model) if self.plan.reduces else None
+        groups = [] if general is None else split(model, general)
+        self.pieces: list[Piece] = [Piece.of(group, self) for group in groups]
+
+    @property
+    def general(self) -> int:
+        """The dimension that all pieces share."""
+        return self.pieces[0].group.dimensions[0]
 
     @property
     def n_tracked(self) -> int:

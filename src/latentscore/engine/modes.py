@@ -142,7 +142,7 @@ class Modes(NamedTuple):
         return _times(self.root, own / np.sqrt(excess)[..., None])
 
 
-class _Walkers(NamedTuple):
+class Walkers(NamedTuple):
     """The cells that are still moving, at θ = mean + root · place."""
 
     cells: np.ndarray
@@ -154,6 +154,21 @@ class _Walkers(NamedTuple):
     growth: np.ndarray
     pace: np.ndarray
     going: np.ndarray
+
+    @classmethod
+    def starting(cls, mean: np.ndarray, root: np.ndarray, place: np.ndarray | None) -> "Walkers":
+        n = len(mean)
+        return cls(
+            cells=np.arange(n),
+            mean=mean,
+            root=root,
+            place=np.zeros(mean.shape) if place is None else place,
+            last_step=np.zeros(mean.shape),
+            radius=np.full(n, 1.5 if place is None else 0.3),
+            growth=np.full(n, 2.0),
+            pace=np.ones(n),
+            going=np.ones(n, bool),
+        )
 
     def advance(self, step: np.ndarray, adapts_pace: bool) -> None:
         """Take as much of each Newton step as the walker's radius and pace allow."""
@@ -193,17 +208,8 @@ def find_modes(
     shape = model.shape if start is not None and method == "map" else None
     may_bend_up = method != "wle" and not layout.is_concave
     places, inners = np.empty((n, size)), np.empty((n, size, size))
-    walkers = _Walkers(
-        cells=np.arange(n),
-        mean=mean,
-        root=root,
-        place=np.zeros((n, size)) if start is None else _applied(inverse(root), start - mean),
-        last_step=np.zeros((n, size)),
-        radius=np.full(n, 1.5 if start is None else 0.3),
-        growth=np.full(n, 2.0),
-        pace=np.ones(n),
-        going=np.ones(n, bool),
-    )
+    place = None if start is None else _applied(inverse(root), start - mean)
+    walkers = Walkers.starting(mean, root, place)
     likelihoods = None
     for remaining in range(_MOST_STEPS, 0, -1):
         if likelihoods is None:
@@ -239,5 +245,5 @@ def find_modes(
         # Fisher's information leaves out the slope of Warm's correction, so its steps are off.
         walkers.advance(step, adapts_pace=method == "wle")
         if 2 * walkers.going.sum() < len(walkers.going):
-            walkers, likelihoods = _Walkers(*(part[walkers.going] for part in walkers)), None
+            walkers, likelihoods = Walkers(*(part[walkers.going] for part in walkers)), None
     return Modes(mean + _applied(root, places), root, inners)

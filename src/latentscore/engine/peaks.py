@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 from scipy.integrate import cumulative_simpson
 
+from latentscore.engine.bifactor_nodes import mode_frames
 from latentscore.engine.blocks import Block
 from latentscore.engine.layout import Layout
 from latentscore.engine.modes import FLAT_PRECISION, Likelihoods, Modes, find_modes, inverse
@@ -32,15 +33,19 @@ def point_estimates(
     """Each cell's estimate and covariance, infinite or NaN where the answers do not bound it."""
     # Newton's last step squares the error that is left; the steps of WLE only shrink it.
     tolerance = 1e-12 if method == "wle" else 1e-10
-    if layout.is_concave or near is not None:
-        modes = find_modes(block, model, layout, latent_class, method, tolerance, near)
+    if layout.pieces:
+        frames = mode_frames(block, model, layout, method, tolerance, near)
+        theta, covariances = frames.centres, frames.covariances(layout.general)
     else:
-        modes = _highest_modes(block, model, layout, latent_class, method, tolerance)
-    covariances = modes.covariances()
+        if layout.is_concave or near is not None:
+            modes = find_modes(block, model, layout, latent_class, method, tolerance, near)
+        else:
+            modes = _highest_modes(block, model, layout, latent_class, method, tolerance)
+        theta, covariances = modes.theta, modes.covariances()
     if method != "map":
         start = model.latent_mean(block.rows.patterns, latent_class)[block.rows.cell_pattern]
-        _mark_undetermined(modes.theta, covariances, start)
-    return modes.theta, covariances
+        _mark_undetermined(theta, covariances, start)
+    return theta, covariances
 
 
 def _mark_undetermined(modes: np.ndarray, covariances: np.ndarray, start: np.ndarray) -> None:

@@ -39,6 +39,7 @@ _RANDOM_POINTS = (64, 256, 1024, 4096, 16384)
 _BITS = 14
 _LEAST_SHARE = 0.01  # of the variance at the mode, in case one node takes all the mass
 _TOP_LEVEL = 4
+_BANDED_SPACING = 1.45  # in SDs of the narrowest posterior
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,9 @@ class Grid:
         roots = self.spacing[None, :, :, None] * np.eye(len(self.shape))
         centres = np.ascontiguousarray(self.low[None])
         band = max(math.prod(self.shape[1:]) // LANES, 1)
-        return Nodes(*_lattice(self.shape), centres, roots, False, band, self.size // LANES // band)
+        return Nodes(
+            *lattice_points(self.shape), centres, roots, False, band, self.size // LANES // band
+        )
 
     def adapted(self, extent: np.ndarray, model: Model, layout: Layout) -> tuple["Rule", bool]:
         """The rule that these posteriors ask for, and whether this one was near enough."""
@@ -133,7 +136,7 @@ class Adaptive:
     @classmethod
     def of(cls, layout: Layout, level: int) -> "Adaptive":
         is_exact = layout.plan.is_normal
-        return cls(layout.n_dimensions, 1 if is_exact else level, is_exact)
+        return cls(2 if layout.pieces else layout.n_dimensions, 1 if is_exact else level, is_exact)
 
     @property
     def is_random(self) -> bool:
@@ -156,7 +159,7 @@ class Adaptive:
         if self.is_exact and self.n_dimensions > 2:
             return _degree_five(self.n_dimensions)
         per_axis = 3 if self.is_exact else _HERMITE_POINTS[self.n_dimensions][self.level]
-        return _hermite(*(per_axis,) * self.n_dimensions)
+        return hermite_points(*(per_axis,) * self.n_dimensions)
 
     def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
         found = [find_modes(block, model, layout, c, "map", 1e-6) for c in range(model.n_classes)]
@@ -218,7 +221,7 @@ class Nested(Grid):
     @property
     def points(self) -> tuple[np.ndarray, np.ndarray]:
         per_axis = _EFFECT_POINTS[self.n_effects][self.level]
-        return _hermite(*[3 if self.is_exact else count for count in per_axis])
+        return hermite_points(*[3 if self.is_exact else count for count in per_axis])
 
     def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
         return self._without_windows(block, layout)
@@ -247,6 +250,38 @@ class Nested(Grid):
         )
 
 
+@dataclass(frozen=True, eq=False)
+class Banded(Grid):
+    """For a bifactor model: the general factor, and an axis for all groups, each in its own SDs.
+
+    A pass costs so much more than in one dimension that it is kept no finer than is verified.
+    """
+
+    def adapted(self, extent: np.ndarray, model: Model, layout: Layout) -> tuple["Rule", bool]:
+        general, groups = np.transpose([piece.group.dimensions for piece in layout.pieces])
+        sds = np.exp(model.values[model.table.is_baseline(Kind.LOG_VARIANCE)] / 2)
+        steepest = sharpest(model, layout)
+        needed = np.maximum(
+            np.sqrt(extent[2]), [steepest[general[0]], (steepest * sds)[groups].max()]
+        )
+        low, high = extent[:2] * [[[-1]], [[1]]] * (1 + 0.3 * (1 - self.fineness))
+        wanted, width = _BANDED_SPACING * self.fineness / needed, high - low
+        coarseness = (self.spacing / wanted).max()
+        uncovered = (np.maximum(self.low - low, high - self.high) / width).max()
+        spacing = np.maximum(wanted, 0.4 * self.spacing)
+        grid = self.covering(low - 0.01 * width, high + 0.01 * width, spacing, self.fineness)
+        if coarseness <= 1.06 and uncovered <= 0.02 and self.size < 1.3 * grid.size:
+            return self, True
+        following = grid if grid.size <= MOST_GRID_NODES else Adaptive(2, 2)
+        return following, bool(coarseness <= 1.3 and uncovered <= 0.1)
+
+    def finer(self) -> "Rule | None":
+        margin = 0.05 * (self.high - self.low)
+        ends = self.low - margin, self.high + margin
+        finer = self.covering(*ends, 0.78 * self.spacing, 0.78 * self.fineness)
+        return finer if self.fineness > 0.2 else None
+
+
 Rule = Grid | Adaptive
 
 
@@ -265,6 +300,9 @@ def first_rule(model: Model, layout: Layout, totals: Totals, n: float) -> Rule:
     """The rule to start a fit with."""
     if model.n_random_effects:
         return Nested.first(model, layout, level=int(model.n_random_effects == 1))
+    if layout.pieces and all(item.used for item in model.items):
+        high = np.full((1, 2), 5.4)
+        return Banded.covering(-high, high, np.array([[len(layout.pieces) ** -0.5, 0.8]]))
     size = len(model.dimensions)
     own_tables = totals.n_patterns(model.table.column[model.table.is_dif]) > max(n / 50, 1)
     # Between a few centred nodes, a fit could gain by making a component of the shape a spike.
@@ -294,13 +332,13 @@ def _in_vectors(points: np.ndarray, log_weights: np.ndarray) -> tuple[np.ndarray
 
 
 @lru_cache(maxsize=256)
-def _lattice(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+def lattice_points(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
     points = np.indices(shape).reshape(len(shape), -1)
     return _in_vectors(points, np.zeros(points.shape[1]))
 
 
 @lru_cache(maxsize=16)
-def _hermite(*per_axis: int) -> tuple[np.ndarray, np.ndarray]:
+def hermite_points(*per_axis: int) -> tuple[np.ndarray, np.ndarray]:
     index = np.indices(per_axis).reshape(len(per_axis), -1)
     axes = [np.array(roots_hermitenorm(n))[:, at] for n, at in zip(per_axis, index, strict=True)]
     points, weights = np.stack(axes, axis=1)

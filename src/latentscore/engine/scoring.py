@@ -9,6 +9,7 @@ import numpy as np
 from latentscore.compiled.simd import LANES
 from latentscore.data import Sample
 from latentscore.engine.backends.threads import ordered_map, serial_blas
+from latentscore.engine.bifactor import BifactorPosteriors
 from latentscore.engine.blocks import AnswerKeys, Block, cut, make_block
 from latentscore.engine.estep import integrate, on_nodes
 from latentscore.engine.group_scoring import accurate_posteriors, joint_modes
@@ -95,7 +96,7 @@ class Scorer:
     def rule_for(self, moments: Posterior, rows: np.ndarray, most_nodes: float) -> Rule:
         """One grid for these people's posteriors if it can be so small, or else nodes for each."""
         size = len(self.model.dimensions)
-        own = Adaptive(size, 2 if size < 3 else 1)
+        own = Adaptive(2, 1) if self.layout.pieces else Adaptive(size, 2 if size < 3 else 1)
         if not (self.layout.plan.shares_grid and most_nodes):
             return own
         means, covariances = moments.estimates[rows], moments.covariances[rows]
@@ -120,6 +121,26 @@ class Scorer:
         )
         return theta if isinstance(rule, Grid) else theta[cell], weights
 
+    def on_nodes_by_item(
+        self, sample: Sample, rows: np.ndarray, rule: Rule
+    ) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
+        """`on_nodes` for the dimensions of any one item."""
+        if not self.layout.pieces:
+            found = self.on_nodes(sample, rows, rule)
+            return lambda item: found
+        block = make_block(sample, rows, self.answer_keys)
+        back, groups = np.argsort(block.positions), [piece.group for piece in self.layout.pieces]
+        by_group = BifactorPosteriors.by(block, self.model, self.layout, rule).on_nodes()
+
+        def for_item(item: int) -> tuple[np.ndarray, np.ndarray]:
+            number = next(k for k, group in enumerate(groups) if item in group.items)
+            nodes, weights = by_group[number]
+            theta = np.zeros((len(rows), 1, nodes.shape[1], self.layout.n_dimensions))
+            theta[..., list(groups[number].dimensions)] = nodes[back, None]
+            return theta, weights[back, None]
+
+        return for_item
+
     def _posterior(self, block: Block, method: str) -> Posterior:
         if method == "eap":
             return self._integrated(block)
@@ -128,6 +149,8 @@ class Scorer:
         if n_classes > 1:
             loglik, probabilities, _, _ = self._integrated(block)
         near = self._highest_nodes(block) if method == "map" and self.model.has_shape else None
+        if self.layout.pieces and not self.layout.is_concave:  # too many dimensions to scan
+            near = self._by(block, Adaptive(2, 1)).estimates[:, 0]
         found = [
             point_estimates(block, self.model, self.layout, c, method, near)
             for c in range(n_classes)

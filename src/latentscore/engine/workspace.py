@@ -189,11 +189,26 @@ def polynomial_recipe(n_dimensions: int, is_concave: bool) -> np.ndarray:
     degree = {1: 7, 2: 4, 3: 4}.get(n_dimensions, 3 if n_dimensions <= 7 else 2)
     if n_dimensions == 1 and not is_concave:
         degree = 31  # posteriors have long tails, over which scores are far from polynomials
-    monomials = [
+    return _recipe(_monomials(n_dimensions, degree))
+
+
+@cache
+def banded_recipe(is_concave: bool) -> tuple[np.ndarray, int]:
+    """For two dimensions, with the powers of the first one in front; and how many those are."""
+    degree = 6 if is_concave else 8  # a nearly flat direction magnifies what is left out
+    powers = _monomials(1, degree + 1)
+    return _recipe(list(dict.fromkeys(powers + _monomials(2, degree)))), len(powers)
+
+
+def _monomials(n_dimensions: int, degree: int) -> list[tuple[int, ...]]:
+    return [
         monomial
         for length in range(degree + 1)
         for monomial in combinations_with_replacement(range(1, n_dimensions + 1), length)
     ]
+
+
+def _recipe(monomials: list[tuple[int, ...]]) -> np.ndarray:
     number = {monomial: index for index, monomial in enumerate(monomials)}
     recipe = [(number[monomial[:-1]], monomial[-1]) for monomial in monomials[1:]]
     return np.array([(-1, 0), *recipe], np.int64)

@@ -1,5 +1,6 @@
 """The estimators: each turns its options into a specification."""
 
+from latentscore.estimators.bifactor import Bifactor
 from latentscore.estimators.exploratory import ExploratoryFactors
 from latentscore.estimators.loading import load
 from latentscore.estimators.mixed import MixedPCM
@@ -15,6 +16,7 @@ from latentscore.estimators.rasch import PartialCredit, RatingScale
 
 __all__ = [
     "MNLFA",
+    "Bifactor",
     "ExploratoryFactors",
     "GradedResponse",
     "MixedPCM",

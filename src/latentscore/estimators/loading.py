@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from latentscore.data.records import require
+from latentscore.estimators.bifactor import Bifactor
 from latentscore.estimators.exploratory import ExploratoryFactors
 from latentscore.estimators.mixed import MixedPCM
 from latentscore.estimators.mnlfa import MNLFA
@@ -20,6 +21,7 @@ from latentscore.results.calibration import Calibration
 
 _CLASSES = (
     ExploratoryFactors,
+    Bifactor,
     GradedResponse,
     MNLFA,
     MixedPCM,

@@ -7,6 +7,7 @@ from latentscore.engine.backends.datasets import Dataset, UserData
 from latentscore.engine.backends.reading import encode, learn
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
+from latentscore.fit.bifactor import with_bifactor_rules
 from latentscore.fit.classes import fit_classes
 from latentscore.fit.diagnosis import diagnose
 from latentscore.fit.exploratory import Exploration
@@ -45,6 +46,7 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
     if schema is not learned:
         dataset = encode(data, schema)
     if not exploration:  # which has made its own check
+        model = with_bifactor_rules(model)
         check_structure(model)
     frequency = controls.weight_type == "frequency"
     runner = dataset.runner(model, frequency, controls.n_jobs)

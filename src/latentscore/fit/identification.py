@@ -187,7 +187,7 @@ def _check_impact(model: Model, schema: Schema, overlap: Overlap) -> None:
 
 def _check_correlations(model: Model, runner: Runner) -> None:
     """A correlation needs people who answered items on both of its dimensions."""
-    if not model.pairs or not len(runner.totals.incomplete_items()):
+    if not model.has_correlations or not len(runner.totals.incomplete_items()):
         return
     together = runner.total(_dimensions_together, model.measures())
     for position, pair in enumerate(model.pairs):

@@ -14,10 +14,10 @@ import numpy as np
 from latentscore.data.messages import listed, shown
 from latentscore.exceptions import NotIdentifiedError
 from latentscore.model import Item, Kind, Model, Row, Status
+from latentscore.model.bifactor import general_factor
 
 NEGLIGIBLE = 1e-11
 """A share of a variable's variation."""
-_ENOUGH_ALIKE = 3  # more items of one kind add no rank
 
 
 class _Indicator(NamedTuple):
@@ -29,15 +29,9 @@ class _Indicator(NamedTuple):
 def check_structure(model: Model) -> None:
     if model.n_random_effects and len(model.items) > 1:
         return  # an item also covaries with itself, across the rows of a group
-    table, size = model.table, len(model.dimensions)
-    variances = [Row(Kind.LOG_VARIANCE, position=d) for d in range(size)]
-    correlations = [Row(Kind.CORRELATION, position=k) for k in range(len(model.pairs))]
-    latent = tuple(
-        row if table.status_of(row) == Status.FREE else model.value(row)
-        for row in variances + correlations
-    )
-    if involved := _undetermined(_indicators(model), latent, size):
+    if involved := undetermined_dimensions(model):
         raise NotIdentifiedError(_cause(model, involved))
+    table = model.table
     if all(item.used for item in model.items) and not table.column.any():
         n_patterns = math.prod(sum(item.used) for item in model.items[:64])
         if table.n_free >= n_patterns:
@@ -48,6 +42,33 @@ def check_structure(model: Model) -> None:
             )
 
 
+def undetermined_dimensions(model: Model) -> tuple[int, ...]:
+    table, size, skipped = model.table, len(model.dimensions), _groups_like_others(model)
+    variances = [Row(Kind.LOG_VARIANCE, position=d) for d in range(size)]
+    correlations = [Row(Kind.CORRELATION, position=k) for k in range(len(model.pairs))]
+    free = {table.rows[n] for n in table.of_item(-1) if table.status[n] == int(Status.FREE)}
+    free -= {variances[d] for d in skipped}
+    latent = tuple(row if row in free else model.value(row) for row in variances + correlations)
+    return _undetermined(_indicators(model, skipped), latent, size)
+
+
+def _groups_like_others(model: Model) -> set[int]:
+    """A bifactor model's groups past the first few of each size, which would only add work."""
+    if (general := general_factor(model)) is None or model.table.leaders:
+        return set()
+    seen, skipped = Counter[int](), set()
+    for d, n_items in enumerate(model.measures().sum(axis=0).clip(max=_enough_alike(2)).tolist()):
+        seen[n_items] += d != general
+        if d != general and seen[n_items] > _enough_alike(1):
+            skipped.add(d)
+    return skipped
+
+
+def _enough_alike(n_dimensions: int) -> int:
+    """More items of one kind add no rank."""
+    return 2 * n_dimensions + 1
+
+
 def in_null_space(products: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Which variables take part in a linear dependence."""
     scale = np.sqrt(np.maximum(sizes, 1e-300))
@@ -55,7 +76,7 @@ def in_null_space(products: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     return (vectors[:, values < NEGLIGIBLE] ** 2).sum(axis=1) > 1e-6
 
 
-def _indicators(model: Model) -> tuple[_Indicator, ...]:
+def _indicators(model: Model, skipped: set[int]) -> tuple[_Indicator, ...]:
     """A few items of each kind, and those whose parameters they share."""
     table, chosen, seen = model.table, set(), Counter[tuple]()
     is_fixed = table.has(Status.FIXED)
@@ -64,7 +85,9 @@ def _indicators(model: Model) -> tuple[_Indicator, ...]:
     for j, item in enumerate(model.items):
         kind = (item.dimensions, item.weights, j in anchors, j in known, j in table.leaders)
         seen[kind] += 1
-        if seen[kind] <= _ENOUGH_ALIKE:
+        if seen[kind] <= _enough_alike(len(item.traits) or 1) and skipped.isdisjoint(
+            item.dimensions
+        ):
             chosen |= {j, table.leaders.get(j, j)}
 
     def loading(row: Row) -> float | Row:
@@ -120,6 +143,14 @@ def _undetermined(
 def _cause(model: Model, involved: tuple[int, ...]) -> str:
     counts, names = model.measures().sum(axis=0), listed(model.dimensions[d] for d in involved)
     fewest = min(involved, key=counts.__getitem__)
+    if (general := general_factor(model)) is not None:
+        groups = [d for d in involved if d != general] or involved
+        return (
+            f"The factors {listed(model.dimensions[d] for d in groups)} are not identified beside "
+            f"{shown(model.dimensions[general])}. A group needs three items, or two with "
+            "Bifactor(testlet=True). With only two groups one needs four, and a single group needs "
+            "items outside it. Leave the items of a smaller group in no group."
+        )
     if len(involved) == 1 or counts[fewest] < 2:
         return (
             f"{shown(model.dimensions[fewest])} is not identified: it has too few items whose "

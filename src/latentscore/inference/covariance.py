@@ -77,7 +77,9 @@ def curvature_at(
     )
     if isinstance(rule, Grid) and observed:
         rule = adequate_sums(runner, model, layout, rule, POSTERIOR)[2]
-    by_differences = observed and layout.n_dimensions > 1 and not layout.is_concave
+    by_differences = (
+        observed and layout.n_dimensions > 1 and not (layout.is_concave or layout.pieces)
+    )
     sums = runner.total(information, model, layout, rule, robust, observed and not by_differences)
     if by_differences:
         sums = replace(sums, matrix=runner.total(differenced_information, model, layout, rule))

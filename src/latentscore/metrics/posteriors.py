@@ -50,9 +50,11 @@ class Posteriors:
     def means(self, functions: Functions, rows: np.ndarray) -> Iterator[tuple[Answers, np.ndarray]]:
         """For each batch, these people's answers and posterior means (functions, items, people)."""
         people, design = self._people, self._people.sample.design[rows]
-        theta, posterior = people.calibration.scorer.on_nodes(people.sample, rows, self._rule)
-        codes, posterior = people.by_item(rows), posterior.reshape(len(rows), -1)
+        on_nodes = people.calibration.scorer.on_nodes_by_item(people.sample, rows, self._rule)
+        codes = people.by_item(rows)
         for batch in self.batches:
+            theta, posterior = on_nodes(batch[0])
+            posterior = posterior.reshape(len(rows), -1)
             items, who = np.array(batch)[:, None], _by_answer(codes[batch])
             given = codes.take(items * len(rows) + who)
             values = np.where(given >= 0, people.values(items, rows[who], given), 0)

@@ -6,6 +6,7 @@ from latentscore.data import Schema
 from latentscore.data.limits import MAX_PARAMETERS, check_limit
 from latentscore.data.messages import listed, shown
 from latentscore.exceptions import InputError
+from latentscore.model.bifactor import testlet_ties
 from latentscore.model.equal_items import equal_groups, with_equal_items
 from latentscore.model.families import Item
 from latentscore.model.items import (
@@ -14,6 +15,7 @@ from latentscore.model.items import (
     item_numbers,
     item_types,
     memberships,
+    nested_memberships,
     typed_item,
 )
 from latentscore.model.model import Model
@@ -39,6 +41,9 @@ def build(spec: ModelSpec, schema: Schema) -> Model:
         rows |= random_rows(slopes)
     if spec.n_classes:
         rows |= _class_rows(spec, items, columns(spec.membership))
+    if spec.groups:
+        rows = {row: status for row, status in rows.items() if row.kind != Kind.CORRELATION}
+        rows |= testlet_ties(items) if spec.testlet else {}
     if spec.equal:
         rows = with_equal_items(rows, items, size, equal_groups(spec, schema), schema)
     _check_size(len(rows))
@@ -51,6 +56,8 @@ def _dimensions_and_items(spec: ModelSpec, schema: Schema) -> tuple[list[str], t
     if spec.n_factors:
         traits = [f"F{number}" for number in range(1, spec.n_factors + 1)]
         traits_of_item = [tuple(range(spec.n_factors))] * len(schema.items)
+    if spec.groups:
+        traits, traits_of_item = nested_memberships(spec.groups, schema)
     styles = style_weights(spec.styles, schema)
     if styles and spec.items is None and spec.categories is None:
         check_style_only_items(traits_of_item, schema)

@@ -7,7 +7,7 @@ from latentscore.data import ItemCoding, Schema
 from latentscore.data.checks import check_choice
 from latentscore.data.messages import listed, shown
 from latentscore.data.options import known_names
-from latentscore.exceptions import InputError
+from latentscore.exceptions import InputError, NotIdentifiedError
 from latentscore.model.families import FAMILIES, Item
 
 
@@ -38,6 +38,24 @@ def memberships(
         tuple(d for d, items in enumerate(members) if j in items) for j in range(len(schema.items))
     ]
     return [str(name) for name in groups], own
+
+
+def nested_memberships(groups: Any, schema: Schema) -> tuple[list[str], list[tuple[int, ...]]]:
+    """As `memberships`, for one trait on all items and these groups within it."""
+    names, own = memberships("groups", groups, schema)
+    for coding, numbers in zip(schema.items, own, strict=True):
+        if len(numbers) > 1:
+            raise InputError(
+                f"{shown(coding.name)} is in the groups {listed(names[k] for k in numbers)}. Keep "
+                "it in one of them."
+            )
+    for k, name in enumerate(names):
+        if (count := own.count((k,))) in (0, len(own)):
+            raise NotIdentifiedError(
+                f"The group {shown(name)} has {'all' if count else 'none'} of the items. It needs "
+                "some of them, and other items outside it."
+            )
+    return ["theta", *names], [(0, *(1 + k for k in numbers)) for numbers in own]
 
 
 def check_dimensions(

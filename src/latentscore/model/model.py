@@ -84,6 +84,11 @@ class Model:
         """Whether this is a mixture, if only of one class."""
         return Row(Kind.MEMBERSHIP) in self.table.number
 
+    @cached_property
+    def has_correlations(self) -> bool:
+        """Without rows for them, they are 0."""
+        return bool(self.table.is_a(Kind.CORRELATION).any())
+
     @property
     def pairs(self) -> list[tuple[int, int]]:
         """The pairs of dimensions, in the order of the correlation parameters."""
@@ -91,8 +96,10 @@ class Model:
 
     def measures(self) -> np.ndarray:
         """Whether each item loads on each dimension, with shape (items, dimensions)."""
-        dimensions = range(len(self.dimensions))
-        return np.array([[d in item.dimensions for d in dimensions] for item in self.items])
+        found = np.zeros((len(self.items), len(self.dimensions)), bool)
+        for row, item in zip(found, self.items, strict=True):
+            row[list(item.dimensions)] = True
+        return found
 
     def direction(self, dimension: int) -> float:
         """+1 if most items rise with the dimension; in a balanced scale, if the first one does."""
@@ -119,20 +126,26 @@ class Model:
         """The SD of one dimension, given a group's effects."""
         return np.exp(self._latent(Kind.LOG_VARIANCE, 1, design, 0)[:, 0] / 2)
 
+    def latent_sds(self, design: np.ndarray, latent_class: int = 0) -> np.ndarray:
+        """The prior SDs of θ, with shape (people, dimensions). Random effects count as variance."""
+        sds = np.exp(
+            self._latent(Kind.LOG_VARIANCE, len(self.dimensions), design, latent_class) / 2
+        )
+        if self.n_random_effects:
+            sds = np.hypot(sds, np.linalg.norm(self.random_slopes(design), axis=1, keepdims=True))
+        return sds
+
     def latent_root(self, design: np.ndarray, latent_class: int = 0) -> np.ndarray:
         """The Cholesky factor of θ's prior covariance, (people, dimensions, dimensions).
 
         Correlation parameters are Fisher's z of partial correlations given all earlier
-        dimensions, so that any values make a valid matrix. Random effects count as variance.
+        dimensions, so that any values make a valid matrix.
         """
-        size = len(self.dimensions)
-        remaining = np.exp(self._latent(Kind.LOG_VARIANCE, size, design, latent_class) / 2)
-        if self.n_random_effects:
-            between = np.linalg.norm(self.random_slopes(design), axis=1, keepdims=True)
-            remaining = np.hypot(remaining, between)
-        fisher_z = self._latent(Kind.CORRELATION, len(self.pairs), design, latent_class)
+        size, remaining = len(self.dimensions), self.latent_sds(design, latent_class)
+        pairs = self.pairs if size > 1 and self.has_correlations else []
+        fisher_z = self._latent(Kind.CORRELATION, len(pairs), design, latent_class)
         root = np.zeros((len(design), size, size))
-        for (low, high), z in zip(self.pairs, fisher_z.T, strict=True):
+        for (low, high), z in zip(pairs, fisher_z.T, strict=True):
             root[:, high, low] = np.tanh(z) * remaining[:, high]
             remaining[:, high] /= np.cosh(z)
         root[:, range(size), range(size)] = remaining

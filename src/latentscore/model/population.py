@@ -49,7 +49,10 @@ def moment_sums(model: Model, design: np.ndarray, weights: np.ndarray) -> np.nda
     for c, mass in enumerate(model.class_probabilities(design).T * weights):
         means = np.hstack([np.ones((len(design), 1)), model.latent_mean(design, c)])
         sums[c] = np.einsum("n,ni,nj->ij", mass, means, means)
-        sums[c, 1:, 1:] += np.einsum("n,nij->ij", mass, model.latent_covariance(design, c))
+        if model.has_correlations:
+            sums[c, 1:, 1:] += np.einsum("n,nij->ij", mass, model.latent_covariance(design, c))
+        else:
+            sums[c, 1:, 1:] += np.diag(np.einsum("n,ni->i", mass, model.latent_sds(design, c) ** 2))
     return sums
 
 
@@ -63,7 +66,7 @@ def with_common_prior(model: Model, population: Population) -> Model:
         for d in range(len(mean)):
             values[Row(Kind.MEAN, position=d, latent_class=c)] = mean[d]
             values[Row(Kind.LOG_VARIANCE, position=d, latent_class=c)] = np.log(covariance[d, d])
-        for pair, (low, high) in enumerate(model.pairs):
+        for pair, (low, high) in enumerate(model.pairs if model.has_correlations else ()):
             partial = root[high, low] / np.linalg.norm(root[high, low:])
             values[Row(Kind.CORRELATION, position=pair, latent_class=c)] = np.arctanh(partial)
     latent = [model.table.rows[number] for number in model.table.of_item(-1)]

@@ -109,11 +109,18 @@ def _freedoms(model: Model) -> list[Freedom]:
     # Either each class has an origin of its own, or all share that of class 0.
     apart = any(table.rows[number].latent_class > 0 for number in held)
     first = linked_dimensions(model.items, len(model.dimensions), table.leaders)
+    # A testlet's factor has the general one's loadings, and so its unit, but an origin of its own.
+    unit_of = first.copy()
+    for row, ((other, _), *_) in table.ties.items():
+        if row.kind == Kind.LOADING and row.item == other.item:
+            unit_of[row.position] = other.position
     return [
         Freedom(
             number,
-            is_unit=(row := table.rows[number]).kind == Kind.LOG_VARIANCE,
-            dimensions=tuple(np.flatnonzero(first == row.position).tolist()),
+            is_unit=(is_unit := (row := table.rows[number]).kind == Kind.LOG_VARIANCE),
+            dimensions=tuple(
+                np.flatnonzero((unit_of if is_unit else first) == row.position).tolist()
+            ),
             classes=(row.latent_class,) if apart else tuple(range(model.n_classes)),
         )
         for number in held

@@ -7,9 +7,17 @@ from typing import Any, Literal
 from latentscore.data import ReadOptions
 from latentscore.data.checks import check_choice, check_count, check_flag, is_number
 from latentscore.data.groups import RandomFormula
-from latentscore.data.limits import MAX_CLASSES, MAX_DIMENSIONS, MAX_STARTS, check_limit
+from latentscore.data.limits import (
+    MAX_CLASSES,
+    MAX_DIMENSIONS,
+    MAX_GROUP_FACTORS,
+    MAX_STARTS,
+    check_limit,
+)
 from latentscore.data.messages import shown
+from latentscore.data.options import as_list
 from latentscore.exceptions import InputError
+from latentscore.model.bifactor import shared_by_all
 from latentscore.model.families import OWN_PARAMETERS
 from latentscore.model.items import answer_kinds
 from latentscore.model.styles import stated_styles
@@ -51,6 +59,8 @@ class ModelSpec:
     traits_option: str = "traits"  # what the user calls them
     n_factors: Any = None  # to explore: every item loads on each of these, in place of traits
     rotation: str | None = None
+    groups: Any = None  # factors beside one trait that is on all items
+    testlet: bool = False
     styles: Any = None
     free_style_loadings: bool = False
     equal: Any = None
@@ -100,13 +110,18 @@ class ModelSpec:
         _check_shrinkage(self.shrinkage)
 
     def _check_dimensions(self) -> None:
-        if self.traits is not None and (not isinstance(self.traits, Mapping) or not self.traits):
+        named = self.traits if self.groups is None else self.groups
+        if named is not None and (not isinstance(named, Mapping) or not named):
             raise InputError(
                 f"{self.traits_option} must map each name to its items, as in "
-                f"{{'worry': ['q1', 'q2', 'q3']}}, not {shown(self.traits)}."
+                f"{{'worry': ['q1', 'q2', 'q3']}}, not {shown(named)}."
             )
         size = self.n_dimensions
-        check_limit("dimensions", size, MAX_DIMENSIONS, "Fit groups of traits one at a time.")
+        check_flag("testlet", self.testlet)
+        if size > MAX_DIMENSIONS and self._is_nested:
+            check_limit("groups", size - 1, MAX_GROUP_FACTORS, "Join some, or fit them in parts.")
+        else:
+            check_limit("dimensions", size, MAX_DIMENSIONS, "Fit groups of traits one at a time.")
         if _formulas("correlation", self.correlation) and size < 2:
             raise InputError("correlation needs at least two factors, or a style.")
         check_choice("distribution", self.distribution, ("auto", "normal", "flexible"))
@@ -136,12 +151,21 @@ class ModelSpec:
             )
 
     @property
+    def _is_nested(self) -> bool:
+        memberships: dict[str, set[Any]] = {}
+        for name, items in (self.traits or {}).items():
+            for item in as_list(items):
+                memberships.setdefault(str(item), set()).add(name)
+        is_nested = shared_by_all(list(memberships.values())) is not None
+        return self.groups is not None or (is_nested and not self.styles)
+
+    @property
     def uses_item_covariates(self) -> bool:
         return self.difficulty is not None or self.steps is not None
 
     @property
     def n_dimensions(self) -> int:
-        return len(self.traits or [None]) + len(stated_styles(self.styles))
+        return len(self.traits or [None]) + len(self.groups or ()) + len(stated_styles(self.styles))
 
     @property
     def random_formula(self) -> RandomFormula | None:

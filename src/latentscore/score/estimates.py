@@ -9,6 +9,8 @@ import pandas as pd
 from latentscore.data import Sample
 from latentscore.data.checks import check_choice
 from latentscore.engine.scoring import Scorer
+from latentscore.exceptions import InputError
+from latentscore.model.bifactor import groups_mimic_general
 from latentscore.results.calibration import calibration_of
 from latentscore.score.extrapolation import within_range
 
@@ -148,7 +150,12 @@ def _log_likelihood_frame(scorer: Scorer, n_jobs: int | None, sample: Sample) ->
 def score_frame(
     scorer: Scorer, method: str, combine: str, n_jobs: int | None, sample: Sample
 ) -> pd.DataFrame:
-    model = scorer.model
+    model, layout = scorer.model, scorer.layout
+    if method in ("ml", "wle") and layout.pieces and groups_mimic_general(model, layout.general):
+        raise InputError(
+            f"method={method!r} has no answer here: the groups' loadings are proportional to the "
+            "general ones, so only the prior tells the factors apart. Use 'eap' or 'map'."
+        )
     _, probabilities, estimates, covariances = scorer.score(sample, method, n_jobs)
     variances = np.einsum("ncdd->ncd", covariances)
     if model.n_classes == 1:

@@ -18,6 +18,7 @@ from latentscore.engine.scoring import Scorer
 from latentscore.fit.clusters import with_cluster_effects
 from latentscore.inference.quadrature import chunks
 from latentscore.results.calibration import calibration_of
+from latentscore.score.bifactor_draws import BifactorChain
 from latentscore.score.extrapolation import within_range
 from latentscore.score.grid_draws import draw_on_grid
 from latentscore.score.group_draws import draw_in_groups
@@ -101,6 +102,7 @@ def _frame(
             draws[0][:, rows[part]] = draw_on_grid(theta.ravel(), weights[part, 0], n_draws, rng).T
 
     def by_chains(rows: np.ndarray) -> None:
+        chain_type = BifactorChain if scorer.layout.pieces else _Chain
         (_, probabilities, means, covariances), rng = moments, generator_for(rows)
         below = probabilities[rows].cumsum(axis=1)[:, :-1]
         classes = (below < rng.random((n_draws, len(rows), 1))).sum(axis=2)
@@ -108,7 +110,7 @@ def _frame(
         for c in np.unique(classes).tolist():
             is_needed = (classes == c).any(axis=0)
             own = rows[is_needed]
-            chain = _Chain(scorer, sample, own, c, means[own, c], covariances[own, c], rng)
+            chain = chain_type(scorer, sample, own, c, means[own, c], covariances[own, c], rng)
             chain.advance()
             for draw, drawn_class in zip(theta, classes, strict=True):
                 draw[drawn_class == c] = chain.advance()[drawn_class[is_needed] == c]

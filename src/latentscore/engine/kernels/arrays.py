@@ -110,6 +110,9 @@ class Nodes(NamedTuple):
     # (cells, nodes), with one band. Each cell leaves its log posterior here, and goes on with the
     # one that it found. That is how rows in groups meet the rest of their group.
     swapped: np.ndarray = np.zeros((0, 0, 0))
+    # (cells, bands): a factor for each band of the posterior, in whose place the cell leaves the
+    # band's mass. That is how a bifactor model's groups meet each other.
+    tilts: np.ndarray = np.zeros((0, 0))
 
 
 class ItemWork(NamedTuple):

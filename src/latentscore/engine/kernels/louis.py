@@ -191,7 +191,8 @@ def _add_prior_factors(
     moments, slots, score = prior.matrices[MOMENTS], prior.slots[c], prior.vectors[SCORE]
     n_axes, membership = len(moments), len(slots) - 1
     n_polynomials = len(work.recipe)
-    if shape is None and n_polynomials > 1:  # the score is quadratic in θ
+    # The score is quadratic in θ, so of polynomials by rising degree it needs only the first.
+    if shape is None and n_polynomials > 1 and work.recipe[n_axes - 1, 0] == 0:
         n_polynomials = n_axes * (n_axes + 1) // 2
     for m in range(n_polynomials):
         moments[0, 0] = math.sqrt(cells.class_mass[c]) * (m == 0)

@@ -151,12 +151,21 @@ def integrate(
     )
     low, high = work.windows[c, level, 0], work.windows[c, level, 1]
     high = high if high else n_bands
+    is_tilted = len(rule.tilts) > 0
+    negligible = math.inf if is_tilted else _NEGLIGIBLE  # a tilt may lift any band
+    if is_tilted:
+        low, high = n_bands - 1, 0
+        for b in range(n_bands):
+            if rule.tilts[cell, b] != 0:
+                low, high = b if b < low else low, b + 1
     start, stop, peak = low * band, high * band, -math.inf
     while start < stop:
         for i in range(work.counts[c, N_STATIC], work.counts[c, N_LISTED]):
             tabulate(work.listed[c, i], start, stop, structure, work.nodes[c], items)
         highest = _log_posterior(c, start, stop, items.normaliser, work)
         peak = peak if highest < peak else highest
+        if is_tilted:
+            break
         cut_off = peak - _NEGLIGIBLE
         if work.nodes.shape[1] == 2:
             lower, upper = density[low, 0] > cut_off, density[high - 1, LANES - 1] > cut_off
@@ -183,8 +192,8 @@ def integrate(
     n_active = 0
     for v in range(low * band, high * band):
         active[n_active] = v
-        n_active += any_above(load(density, v), peak - _NEGLIGIBLE)
-    if n_active and n_bands > 1:
+        n_active += any_above(load(density, v), peak - negligible)
+    if n_active and n_bands > 1 and not is_tilted:
         low, high = active[0], active[n_active - 1]
         if band > 1:
             low, high = low // band, high // band
@@ -194,12 +203,29 @@ def integrate(
         mass = exp(load(density, v) - peak)
         store(mass, density, v)
         masses += mass
-    integral = total(masses)
+    integral = _tilt(cell, low, high, rule, density) if is_tilted else total(masses)
     inverse = 1.0 / integral
     for v in active[:n_active]:
         store(load(density, v) * inverse, density, v)
     work.counts[c, N_ACTIVE] = n_active
     work.log_integral[c] = peak + math.log(integral)
+
+
+@inlined
+def _tilt(cell: int, low: int, high: int, rule: Nodes, density: np.ndarray) -> float:
+    """Tilt these bands, leave each one's share in its tilt's place, and return the total mass."""
+    tilts, integral = rule.tilts[cell], 0.0
+    for b in range(low, high):
+        masses = splat(0.0)
+        for v in range(b * rule.band, (b + 1) * rule.band):
+            store(tilts[b] * load(density, v), density, v)
+            masses += load(density, v)
+        tilts[b] = total(masses)
+        integral += tilts[b]
+    inverse = 1.0 / integral
+    for b in range(low, high):
+        tilts[b] *= inverse
+    return integral
 
 
 @inlined

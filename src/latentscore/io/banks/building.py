@@ -10,6 +10,7 @@ import pandas as pd
 from latentscore.data import Schema
 from latentscore.data.checks import is_number
 from latentscore.data.items.keys import key_by_item
+from latentscore.data.limits import MAX_DIMENSIONS, check_limit
 from latentscore.data.messages import listed, shown
 from latentscore.data.options import as_list, as_scale
 from latentscore.exceptions import DataWarning, InputError, warn
@@ -23,6 +24,7 @@ from latentscore.io.banks.options import options_in
 from latentscore.io.banks.reading import Bank, Entry
 from latentscore.io.banks.values import check_values
 from latentscore.model import Kind, Model, ParameterTable, Population, Status
+from latentscore.model.bifactor import nested_in, uncorrelated
 from latentscore.model.building import build
 from latentscore.model.population import moment_sums
 from latentscore.model.spec import ModelSpec
@@ -93,6 +95,10 @@ def calibration_from(
     known = {row: priors[Kind(row.kind)] for row in baseline if row.kind in priors} | known
     table = ParameterTable(dict.fromkeys([*baseline, *known], Status.FIXED))
     model = model.with_table(table).with_known(known)
+    if nested_in(model) is not None and not model.values[table.is_a(Kind.CORRELATION)].any():
+        model = uncorrelated(model)
+    size = len(model.dimensions) * model.has_correlations
+    check_limit("correlated dimensions", size, MAX_DIMENSIONS, "Leave their correlations at 0.")
     check_values(model, schema, is_fitted=False)
     population = _population(model, schema, bank, priors)
     return Calibration(schema, model, population, spec.scale)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from latentscore.data import ItemCoding, Schema
-from latentscore.data.limits import MAX_CLASSES, MAX_DIMENSIONS, MAX_PARAMETERS
+from latentscore.data.limits import MAX_CLASSES, MAX_DIMENSIONS, MAX_GROUP_FACTORS, MAX_PARAMETERS
 from latentscore.data.messages import shown
 from latentscore.data.records import (
     exactly,
@@ -17,6 +17,7 @@ from latentscore.data.records import (
     require,
 )
 from latentscore.model import FAMILIES, SHIFT, Item, Kind, Model, ParameterTable, Row, Status
+from latentscore.model.bifactor import general_factor
 from latentscore.model.building import baseline_rows
 from latentscore.model.items import check_dimensions, typed_item
 from latentscore.model.parameters import KINDS, Statuses
@@ -51,7 +52,7 @@ def model_from_dict(saved: Any, schema: Schema) -> Model:
     names, n_classes, items, parameters = read_fields(
         saved, "dimensions", "n_classes", "items", "parameters"
     )
-    names = read_each(names, read_text, MAX_DIMENSIONS)
+    names = read_each(names, read_text, 1 + MAX_GROUP_FACTORS)
     require(1 <= exactly(int, n_classes) <= MAX_CLASSES, "number of classes", n_classes)
     require(len(exactly(list, items)) == len(schema.items), "list with every item", items)
     items = tuple(map(partial(_item, len(names)), items, schema.items))
@@ -77,7 +78,10 @@ def model_from_dict(saved: Any, schema: Schema) -> Model:
     is_sound &= not random or (is_simple and len(slopes) < MOST_EFFECTS)
     require(is_sound, "set of random effects", parameters)
     table, values = ParameterTable(statuses), {row: value for row, _, _, value in entries}
-    return Model(items, names, n_classes, table, np.array([values[row] for row in table.rows]))
+    model = Model(items, names, n_classes, table, np.array([values[row] for row in table.rows]))
+    is_usual = len(names) == 1 or (model.has_correlations and len(names) <= MAX_DIMENSIONS)
+    require(is_usual or general_factor(model) is not None, "set of dimensions", names)
+    return model
 
 
 def _item(n_dimensions: int, saved: Any, coding: ItemCoding) -> Item:
@@ -120,7 +124,9 @@ def _check_rows(
     n_classes: int,
     n_columns: int,
 ) -> None:
-    needed = baseline_rows(items, n_dimensions, n_classes).keys()
+    needed = set(baseline_rows(items, n_dimensions, n_classes))
+    if not any(row.kind == Kind.CORRELATION for row in statuses):  # as in a bifactor model
+        needed = {row for row in needed if row.kind != Kind.CORRELATION}
     for row in needed - statuses.keys():
         require(False, f"value for {row}", None)
     possible = {*needed, Row(Kind.MEMBERSHIP), *random_rows(range(1, MOST_EFFECTS))}

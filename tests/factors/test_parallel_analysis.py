@@ -57,6 +57,16 @@ def test_counts_correlated_factors(n_factors):
     assert metrics.parallel_analysis(answers > 3) == n_factors
 
 
+def test_rare_and_common_answers_make_no_factor_of_their_own():
+    rng = np.random.default_rng(0)
+    latent = 0.8 * rng.normal(size=(500, 1)) + 0.6 * rng.normal(size=(500, 16))
+    found = metrics.parallel_analysis(latent > np.repeat([-1.6, 1.6], 8))
+    assert (
+        found.correlations.iloc[:8, 8:].max(axis=None) < 0.4
+    )  # from empty cells; the truth is .64
+    assert found == 1
+
+
 def test_unrelated_items_have_no_factor():
     noise = np.random.default_rng(0).normal(size=(500, 8))
     assert metrics.parallel_analysis(noise, item_type="normal") == 0

@@ -69,7 +69,7 @@ class Exploration(NamedTuple):
         To keep them from turning, each has a marker item that loads on no later one.
         """
         size, table = len(model.dimensions), model.table
-        loadings = principal_axes(self.correlations.values, size)
+        loadings = principal_axes(self.correlations, size)
         # Limits and priors look at one loading at a time, so items should lie near the axes.
         loadings = loadings @ CRITERIA["varimax"].best_axes(loadings, n_starts=1).T
         markers = marker_items(loadings)

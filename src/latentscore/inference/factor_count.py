@@ -6,7 +6,7 @@ import pandas as pd
 from latentscore.inference.polychoric import Correlations
 from latentscore.inference.quadrature import chunks
 
-_DRAWS, _LEVEL = 100, 0.95
+_DRAWS, _MARGIN = 100, 3.0  # in SDs of the draws, which are steadier than a far quantile
 _CLEAR = 1.1  # an eigenvalue that is more than a minor factor's, however unrelated items do
 _LARGEST_COMMUNALITY = 0.95
 
@@ -16,12 +16,13 @@ def most_factors(n_items: int) -> int:
     return int((2 * n_items + 1 - np.sqrt(8 * n_items + 1)) / 2)
 
 
-def principal_axes(correlations: np.ndarray, n_factors: int) -> np.ndarray:
-    """Loadings by least squares, which leaves out the diagonal and any NaN."""
-    is_open = np.isnan(correlations) | np.eye(len(correlations), dtype=bool)
-    implied, loadings = np.eye(len(correlations)) / 2, np.zeros((len(correlations), 0))
+def principal_axes(found: Correlations, n_factors: int) -> np.ndarray:
+    """Loadings by least squares, which leaves out the diagonal and what the answers leave open."""
+    is_diagonal = np.eye(len(found.values), dtype=bool)
+    implied = np.nan_to_num(found.values) - is_diagonal / 2
+    loadings = np.zeros((len(found.values), 0))
     for _ in range(50 * bool(n_factors)):
-        values, vectors = np.linalg.eigh(np.where(is_open, implied, correlations))
+        values, vectors = np.linalg.eigh(np.where(is_diagonal, implied, found.completed(implied)))
         loadings = (vectors * np.sqrt(np.maximum(values, 0.01)))[:, : -n_factors - 1 : -1]
         excess = (loadings**2).sum(axis=1, keepdims=True) / _LARGEST_COMMUNALITY
         loadings /= np.sqrt(np.maximum(excess, 1))
@@ -42,11 +43,10 @@ def count_factors(found: Correlations) -> pd.DataFrame:
     size, rng = len(found.values), np.random.default_rng(0)
     observed, thresholds = np.zeros((2, size))
     for k in range(size):
-        loadings = principal_axes(found.values, k)
+        loadings = principal_axes(found, k)
         implied = loadings @ loadings.T
         np.fill_diagonal(implied, 1.0)
-        filled = np.where(np.isnan(found.values), implied, found.values)
-        observed[k:] = np.linalg.eigvalsh(filled)[::-1][k:]
+        observed[k:] = np.linalg.eigvalsh(found.completed(implied))[::-1][k:]
         chance = _by_chance(implied, found, rng)
         if k == 0:
             floor = np.clip(chance, 1.0, _CLEAR)
@@ -79,4 +79,5 @@ def _by_chance(true: np.ndarray, found: Correlations, rng: np.random.Generator) 
         rows = root @ bartlett
         rows /= np.linalg.norm(rows, axis=2, keepdims=True)
         values.append(np.linalg.eigvalsh(true + stretch * (rows @ rows.swapaxes(1, 2) - weak)))
-    return np.quantile(np.concatenate(values), _LEVEL, axis=0)[::-1]
+    drawn = np.concatenate(values)[:, ::-1]
+    return drawn.mean(axis=0) + _MARGIN * drawn.std(axis=0)

@@ -21,7 +21,8 @@ _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 class Correlations(NamedTuple):
     """Polychoric, polyserial or Pearson's, as the two items ask. Arrays are (items, items)."""
 
-    values: np.ndarray  # NaN where the answers do not show one
+    values: np.ndarray  # NaN where too few people answered both items
+    is_beyond: np.ndarray  # +1 or −1 where the value is only a bound, and the truth is on that side
     errors: np.ndarray
     reliabilities: np.ndarray  # (items,): the share of its response that an item's answer shows
     counts: np.ndarray  # of people; with sampling weights, the effective ones
@@ -49,6 +50,7 @@ class Correlations(NamedTuple):
             values = np.clip(pearson / shrinkage, -_LARGEST, _LARGEST)
             errors = (1 - pearson**2) / shrinkage
 
+        is_beyond = np.zeros(values.shape)
         few = np.flatnonzero([0 < len(item.used) <= _MOST_TABULATED for item in items])
         if len(few) > 1:
             width = max(len(items[j].used) for j in few)
@@ -57,12 +59,26 @@ class Correlations(NamedTuple):
             for part in chunks(len(pairs), width**2 * len(_POINTS)):
                 first, second = pairs[part].T
                 j, k = few[first], few[second]
-                found = _polychoric(tables[first, :, second], values[j, k])
+                own = tables[first, :, second] * (n[j, k] / total[j, k])[:, None, None]
+                own, is_beyond[j, k] = _with_both_orders(own)
+                found = _polychoric(own, values[j, k])
                 values[j, k], errors[j, k] = values[k, j], errors[k, j] = found
+        is_beyond += is_beyond.T
+        # A nearly empty cell has little information, but an estimate cannot stray far from it.
+        errors = np.minimum(errors, 1 / shrinkage)
         errors = np.where(np.isnan(values), 0.0, errors / np.sqrt(np.maximum(n, 1)))
         np.fill_diagonal(values, 1.0)
         np.fill_diagonal(errors, 0.0)
-        return cls(values, errors, reliabilities, n)
+        return cls(values, is_beyond, errors, reliabilities, n)
+
+    def completed(self, implied: np.ndarray) -> np.ndarray:
+        """The values, with a model's wherever the answers leave room for those.
+
+        A bound is itself an estimate, and gives way by one standard error.
+        """
+        nearest = self.values - self.is_beyond * self.errors
+        is_open = np.isnan(nearest) | ((implied - nearest) * self.is_beyond > 0)
+        return np.where(is_open, implied, nearest)
 
 
 def _thresholds(counts: np.ndarray) -> np.ndarray:
@@ -104,9 +120,7 @@ def _polychoric(tables: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.n
     shares = tables / tables.sum(axis=(1, 2), keepdims=True)
     across, down = _thresholds(shares.sum(axis=2)), _thresholds(shares.sum(axis=1))
     values, information = np.clip(start, -0.9, 0.9), np.ones(len(start))
-    # With no answers out of order, the likelihood rises all the way to 1 and shows no size.
-    is_open = _has_crossing(tables) & _has_crossing(tables[:, ::-1])
-    going = np.flatnonzero(is_open)
+    going = np.arange(len(start))
     for _ in range(30):
         cells, slopes = _cells(across[going, :, None], down[going, None], values[going])
         scores = slopes / np.maximum(cells, 1e-10)
@@ -116,9 +130,19 @@ def _polychoric(tables: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.n
         values[going] = np.clip(values[going] + np.clip(step, -room, room), -_LARGEST, _LARGEST)
         if not len(going := going[np.abs(step) > 1e-5]):
             break
-    # Unless the answers go together so closely that little doubt is left.
-    closed = np.where(np.abs(start) > 0.9, np.clip(start, -0.95, 0.95), np.nan)
-    return np.where(is_open, values, closed), np.where(is_open, information**-0.5, 1.0)
+    return values, information**-0.5
+
+
+def _with_both_orders(tables: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Half a person for the empty corner of each table whose likelihood rises all the way to ±1.
+
+    The second result is that end, or 0.
+    """
+    ends = 1 * _has_crossing(tables) - _has_crossing(tables[:, ::-1])
+    for table, end in ((tables[k], ends[k]) for k in np.flatnonzero(ends)):
+        rows, columns = (np.flatnonzero(table.sum(axis=axis)) for axis in (1, 0))
+        table[rows[0], columns[-1 if end > 0 else 0]] += 0.5
+    return tables, ends
 
 
 def _has_crossing(tables: np.ndarray) -> np.ndarray:

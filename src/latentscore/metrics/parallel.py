@@ -33,7 +33,7 @@ def parallel_analysis(X: Any, *, sample_weight: Any = None, **options: Any) -> F
     Correlations are polychoric between items with categories, polyserial between those and normal
     items, and otherwise Pearson's. Each comes from those who answered both items.
 
-    An eigenvalue must pass the 95th percentile of samples like this one that have only the earlier
+    An eigenvalue must be 3 SDs above its mean in samples like this one that have only the earlier
     factors, which keeps correlated factors apart. To rule out trivial factors it must also pass 1,
     and the lower of 1.1 and Horn's threshold, which is from unrelated items. The result is the
     same each time.
@@ -52,8 +52,9 @@ def parallel_analysis(X: Any, *, sample_weight: Any = None, **options: Any) -> F
         The number of factors, which may be 0. It has these attributes:
 
         - ``eigenvalues``: for each ``factor``, its ``eigenvalue``, ``threshold`` and ``kept``.
-        - ``correlations``: items × items. One is NaN if under 10 people answered both items, or
-          their table is too empty to show its size. The factors found so far stand in for it.
+        - ``correlations``: items × items. One is NaN if under 10 people answered both items, and
+          the factors found so far then stand in for it. A table that would make one ±1 gets half
+          a person in its empty corner.
         - ``n_factors``: the number as a plain `int`.
 
     Examples

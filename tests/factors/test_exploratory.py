@@ -150,6 +150,13 @@ def test_an_item_that_runs_away_gets_a_prior():
     assert model.loadings_se_.notna().all(axis=None)
 
 
+@pytest.mark.filterwarnings("ignore::latentscore.exceptions.DataWarning")
+def test_priors_on_every_item_leave_a_tiny_sample_its_factors():
+    with pytest.warns(BoundaryWarning, match="too few answers"):
+        model = ExploratoryFactors(n_factors=2).fit(simulate.questionnaire(12, random_state=0).X)
+    assert model.loadings_.abs().max().min() > 0.5
+
+
 def test_the_summary_has_a_loading_table():
     loadings, correlations = fitted().summary().tables.values()
     first = loadings.iloc[0]

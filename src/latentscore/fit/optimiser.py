@@ -30,6 +30,7 @@ _ROUGH_TOLERANCE, _RANDOM_TOLERANCE = 0.2, 1e-3
 _RANDOM_PROGRESS, _PATIENCE = 0.05, 10
 _GRID_NOISE, _CENTRED_NOISE = 1e-6, 3e-4  # for each person, as a rule's nodes move
 _ACCEPTED_ERROR = 0.01
+_ACCEPTED_LAST_GAP = 0.1  # the finest centred rule is off by under a tenth of its gap to the next
 _ACCEPTED_RANDOM_ERROR = 0.015  # for each person; chance errors add up as √N, and bias as N
 
 
@@ -120,7 +121,8 @@ class Ascent:
         if not self._is_noisy:
             loglik = runner.weight_factor * runner.total(e_step, *arguments, POSTERIOR).loglik
             gap = abs(loglik - solution.loglik)
-            return loglik, gap, gap <= _ACCEPTED_ERROR
+            is_last = isinstance(finer, Adaptive) and finer.n_dimensions > 1 and not finer.finer()
+            return loglik, gap, gap <= (_ACCEPTED_LAST_GAP if is_last else _ACCEPTED_ERROR)
         loglik, gap, squares = runner.weight_factor * runner.total(compare_rules, *arguments, rule)
         spread = float(np.hypot(gap, np.sqrt(squares)))
         accepted = _ACCEPTED_RANDOM_ERROR * (np.sqrt(runner.n) + runner.n / 100)

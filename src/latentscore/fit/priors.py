@@ -83,12 +83,13 @@ def with_needed_priors(fit: Fit) -> Fit:
     kept = tuple(prior for prior in model.priors if prior not in provisional)
     held = {row for prior in kept for row, _ in prior.on}
     singles = [(p, why) for p, why in needed_priors(first) if p.on[0][0] not in held]
-    if (job.spec.n_factors or 0) > 1:
+    if is_rotated := (job.spec.n_factors or 0) > 1:
         singles = _for_any_rotation(singles, first)
     groups = [(p, what) for p, what in tiny_groups(first, schema) if held.isdisjoint(dict(p.on))]
     if not (singles or groups or provisional):
         return fit._replace(solution=first)
-    start = _restarted(model, [prior for prior, _ in singles], job)
+    needed = [prior for prior, _ in singles]
+    start = _pulled_back(model, needed) if is_rotated else _restarted(model, needed, job)
     start = replace(start, priors=kept + tuple(prior for prior, _ in singles + groups))
     second = released(job.ascent(start).finish())
     records = [(None, what, RARE) for _, what in groups]
@@ -96,6 +97,7 @@ def with_needed_priors(fit: Fit) -> Fit:
         row = prior.on[0][0]
         records.append((schema.items[row.item].name, describe(row, model, schema), why))
     report = pd.DataFrame(records, columns=["item", "parameter", "reason"], dtype=object)
+    report = report.drop_duplicates(ignore_index=True)  # an item's loadings have one name
     second = replace(second, n_iter=first.n_iter + second.n_iter)
     return Fit(job, second, fit.reports | ({"priors": report} if records else {}))
 
@@ -111,6 +113,21 @@ def _for_any_rotation(needs: list[tuple[Prior, str]], first: Solution) -> list[t
             unit = problem.sizes.usual[problem.parameters.free_of_row[model.table.number[row]]]
             found += [(Prior(same_as(each), 0.0, _ANY_LOADING_SD * unit), why) for each in own]
     return found
+
+
+def _pulled_back(model: Model, priors: list[Prior]) -> Model:
+    """Runaway items made less steep. They keep their direction, as loadings of 0 are a saddle."""
+    table, values = model.table, model.values.copy()
+    by_row = {prior.on[0][0]: prior for prior in priors}
+    for item, sd in {(row.item, p.sd) for row, p in by_row.items() if row.kind == Kind.LOADING}:
+        own = table.item == item
+        steepness = np.linalg.norm(values[own & table.is_slope]) / sd
+        scales = table.is_slope | (table.is_a(Kind.INTERCEPT) & bool(model.items[item].used))
+        values[own & scales] /= max(steepness, 1)
+    variances = {
+        row: p.centre for row, p in by_row.items() if row.kind == Kind.LOG_RESIDUAL_VARIANCE
+    }
+    return model.with_values(values).with_known(variances)
 
 
 def _restarted(model: Model, priors: list[Prior], job: Job) -> Model:

@@ -59,7 +59,7 @@ class Directions:
             tiles,
             self._factors,
             problem.held,
-            problem.rescaling.tangents(values).take(problem.parameters.free_rows, axis=1),
+            problem.tangents(values),
         )
         direction = gradient.copy()
         memory = (self._steps, self._changes, self._n_pairs, self._scratch)

@@ -89,10 +89,9 @@ class Exploration(NamedTuple):
                     row = Row(Kind.INTERCEPT, j, k)
                     known[row] = model.value(row) / 1.2 / np.sqrt(unique[j])
             known |= {Row(Kind.LOADING, j, d): sd * loadings[j, d] for d in range(size)}
-        zeros = [row for row in table.rows if row.kind == Kind.CORRELATION]
-        zeros += [Row(Kind.LOADING, markers[low], high) for low, high in model.pairs]
-        model = model.with_table(table.changed(dict.fromkeys(zeros, Status.FIXED)))
-        return model.with_known(known | dict.fromkeys(zeros, 0.0))
+        zeros = {row: Status.FIXED for row in table.rows if row.kind == Kind.CORRELATION}
+        zeros |= {Row(Kind.LOADING, markers[low], high): Status.SCALE for low, high in model.pairs}
+        return model.with_table(table.changed(zeros)).with_known(known | dict.fromkeys(zeros, 0.0))
 
     def finished(self, fit: Fit) -> Fit:
         """The same optimum, in the rotated factors."""

@@ -2,12 +2,15 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Adaptive, Grid, Rule, first_rule
 from latentscore.fit.limits import Sizes, ranges, rare_row_limits
 from latentscore.fit.progress import Progress
-from latentscore.model import Model
+from latentscore.inference.rotation import turning_tangents
+from latentscore.model import Model, Status
 from latentscore.model.penalty import Penalty
 from latentscore.model.rescaling import Rescaling
 
@@ -31,7 +34,10 @@ class Problem:
         self.layout, self.rescaling = Layout(model), Rescaling(model)
         self.parameters = parameters = self.layout.parameters
         self.sizes = Sizes.of(model, runner).at(parameters.free_rows)
-        self.held = parameters.free_of_row[[f.row for f in self.rescaling.freedoms]]
+        self._table = table = model.table
+        self._markers = np.flatnonzero(table.has(Status.SCALE) & table.is_slope)
+        held = [freedom.row for freedom in self.rescaling.freedoms] + self._markers.tolist()
+        self.held = parameters.free_of_row[held]
         self.penalty = ranges(self.sizes, parameters)
         if model.priors:
             self.penalty = self.penalty.plus(Penalty.of(model.priors, model.table, parameters))
@@ -39,7 +45,7 @@ class Problem:
             self.penalty = self.penalty.plus(limits)
 
         self.first_rule = first_rule(model, self.layout, runner.totals, runner.n)
-        table, few = model.table, max(runner.n / 4, 1)
+        few = max(runner.n / 4, 1)
         is_grid = type(self.first_rule) is Grid and self.layout.plan.shares_grid
         # When people share tables, a pass is cheap and its curvature nearly free.
         self.is_cheap = is_grid and runner.totals.n_patterns(table.column) <= few
@@ -48,6 +54,13 @@ class Problem:
         most = min(_MOST_PARAMETERS_FOR_SCORES, runner.n / PEOPLE_FOR_A_PARAMETER)
         most *= not model.n_random_effects  # the groups may be few
         self.scores_pay = len(parameters) <= most and len(model.dimensions) < 3 and not shares_items
+
+    def tangents(self, values: np.ndarray) -> np.ndarray:
+        """For each held parameter, the flat direction that raises it by 1."""
+        found = self.rescaling.tangents(values)
+        if len(self._markers):
+            found = np.vstack([found, turning_tangents(self._table, values, self._markers)])
+        return found.take(self.parameters.free_rows, axis=1)
 
     def rule_like(self, other: Rule | None) -> Rule:
         """The rule that served a similar model, if this one takes the same kind."""

@@ -7,7 +7,7 @@ import numpy as np
 from latentscore.engine.backends.runner import Runner
 from latentscore.inference.criteria import CRITERIA
 from latentscore.inference.scale import Scaled, along_flat_directions, populations
-from latentscore.model import Kind, Model, Row, Status
+from latentscore.model import Kind, Model, ParameterTable, Row, Status
 from latentscore.model.families.base import LOGISTIC_SD
 from latentscore.model.parameters import Statuses
 
@@ -47,6 +47,18 @@ def marker_items(loadings: np.ndarray) -> list[int]:
         markers.append(best := int(np.abs(left[:, factor]).argmax()))
         left -= np.outer(left[:, factor], left[best] / left[best, factor])
     return markers
+
+
+def turning_tangents(table: ParameterTable, values: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """For each `held` loading of uncorrelated factors, the turn that raises it alone by 1."""
+    is_loading = table.is_a(Kind.LOADING)
+    loadings = values[is_loading].reshape(table.item[-1] + 1, -1)
+    turns = np.zeros((len(held), *loadings.shape))
+    for turn, (a, b) in zip(turns, _turns(loadings.shape[1], False), strict=True):
+        turn[:, a], turn[:, b] = -loadings[:, b], loadings[:, a]
+    tangents = np.zeros((len(held), len(table)))
+    tangents[:, is_loading] = turns.reshape(len(held), -1)
+    return np.linalg.solve(tangents[:, held], tangents)
 
 
 def through_the_rotation(covariance: np.ndarray, model: Model, rotation: str | None) -> np.ndarray:

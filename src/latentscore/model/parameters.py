@@ -34,7 +34,7 @@ KINDS = {kind.name.lower(): kind for kind in Kind}
 class Status(IntEnum):
     FIXED = 0
     FREE = 1
-    SCALE = 2  # set by the rule that gives θ its origin or unit
+    SCALE = 2  # set by the rule that gives θ its origin, unit or rotation
     TIED = 3  # a weighted sum of other parameters
 
 

@@ -63,6 +63,10 @@ class Subject:
         return self.X, self.X.max()
 
     @cached_property
+    def explored(self):
+        return latentscore.ExploratoryFactors(n_jobs=self.n_jobs).fit(self.X)
+
+    @cached_property
     def facets(self):
         facts = {"item": list(self.X), "kind": ["ab"[j % 2] for j in range(self.X.shape[1])]}
         return latentscore.RatingScale(difficulty="kind", item_covariates=facts).fit(self.X)
@@ -157,6 +161,11 @@ MODEL_FREE = {
     "from_long": lambda s: latentscore.from_long(s.long),
     "metrics.alpha": lambda s: metrics.alpha(s.X),
     "metrics.item_analysis": lambda s: metrics.item_analysis(*s.options),
+    "metrics.parallel_analysis": lambda s: metrics.parallel_analysis(s.X),
+    "plot.parallel_analysis": _drawn(plot.parallel_analysis, lambda s: [s.explored]),
+    "plot.loadings": _drawn(plot.loadings, lambda s: [s.explored]),
+    "factors": lambda s: s.explored.factors(),
+    "simulate.questionnaire": lambda s: simulate.questionnaire(s.n),
     "metrics.distractors": lambda s: metrics.distractors(*s.options),
     "metrics.mantel_haenszel": lambda s: metrics.mantel_haenszel(s.X, np.arange(s.n) % 2),
     "difficulty_effects": lambda s: s.facets.difficulty_effects(),

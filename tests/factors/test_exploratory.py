@@ -92,12 +92,12 @@ def test_one_factor_is_the_graded_model():
 
 @pytest.mark.parametrize("rotation", ["oblimin", "varimax"])
 def test_sandwich_errors_equal_the_jackknife(rotation):
-    rng, labels = np.random.default_rng(0), np.arange(3000) % 12
+    rng, labels = np.random.default_rng(0), np.arange(1200) % 12
     weights = [[1, 1, 1, 0.3, 0, 0.2, 0], [0, 0.2, 0.3, 0.8, 0.8, 0.8, 0.8]]
-    answers = rng.normal(size=(3000, 2)) @ weights + rng.normal(0, 0.8, (3000, 7))
-    model = ExploratoryFactors(n_factors=2, item_type="normal", rotation=rotation, tol=1e-10)
-    without = [model.fit(answers[labels != k]).loadings_ for k in range(12)]
-    errors = model.fit(answers, cluster=labels).loadings_se_
+    answers = rng.normal(size=(1200, 2)) @ weights + rng.normal(0, 0.8, (1200, 7))
+    model = ExploratoryFactors(n_factors=2, item_type="normal", rotation=rotation)
+    errors, whole = model.fit(answers, cluster=labels).loadings_se_, model.loadings_.to_numpy()
+    without = [matched(model.fit(answers[labels != k]).loadings_, whole) for k in range(12)]
     assert_allclose(errors, np.std(without, axis=0) * np.sqrt(11), rtol=0.06)
 
 
@@ -150,9 +150,8 @@ def test_an_item_that_runs_away_gets_a_prior():
     assert model.loadings_se_.notna().all(axis=None)
 
 
-@pytest.mark.filterwarnings("ignore::latentscore.exceptions.DataWarning")
 def test_priors_on_every_item_leave_a_tiny_sample_its_factors():
-    with pytest.warns(BoundaryWarning, match="too few answers"):
+    with pytest.warns(DataWarning), pytest.warns(BoundaryWarning, match="too few answers"):
         model = ExploratoryFactors(n_factors=2).fit(simulate.questionnaire(12, random_state=0).X)
     assert model.loadings_.abs().max().min() > 0.5
 

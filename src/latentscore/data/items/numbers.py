@@ -18,7 +18,10 @@ Span = tuple[int, int]
 _LONGEST_USUAL_SCALE = 11
 LONGEST_UNSTATED_SCALE = 30
 _SLACK = 0.05  # admits thirds written as 0.33 and 0.67
-_MEASUREMENT = "MNLFA takes sliders and measurements with item_type='normal', or 'count'."
+_MEASUREMENT = (
+    "MNLFA and ExploratoryFactors take sliders and measurements with item_type='normal'. MNLFA "
+    "also has 'count'."
+)
 
 
 def numeric_scales(

@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from scipy import optimize
-from scipy.linalg import null_space
+from scipy.linalg import null_space, orth
 from scipy.special import expit, gammaln, logit, logsumexp, softmax
 from scipy.stats import norm
 
@@ -26,7 +26,7 @@ class Reference:
             {"class": 0} | {name: None if pd.isna(v) else v for name, v in row.items()}
             for row in table.to_dict("records")
         ]
-        self.styles = styles or {}
+        self.styles, self.weights = styles or {}, 1.0
         self.items = {row["item"]: row for row in self.rows if row["item"] is not None}
         self.dimensions = list(dict.fromkeys(table.loc[table["kind"] == "mean", "dimension"]))
         self.n_classes = 1 + max(row["class"] for row in self.rows)
@@ -283,13 +283,13 @@ class Reference:
 
     def population(self):
         """The classes' shares, and the mean and variance of θ in each, over these people."""
-        priors, means, variances = self.class_priors(), [], []
+        priors, means, variances = self.class_priors() * np.reshape(self.weights, (-1, 1)), [], []
         for c in range(self.n_classes):
             mean, covariance = self.prior(c)
             means.append(np.average(mean, 0, priors[:, c]))
             spread = np.einsum("nii->ni", covariance) + (mean - means[-1]) ** 2
             variances.append(np.average(spread, 0, priors[:, c]))
-        return priors.mean(axis=0), np.array(means), np.array(variances)
+        return priors.sum(axis=0) / priors.sum(), np.array(means), np.array(variances)
 
     def locations(self, c):
         """The mean of each partial credit item's thresholds."""
@@ -326,22 +326,44 @@ class Reference:
     def standard_errors(self, constraints, weights=None, clusters=None):
         """Errors of estimates that satisfy `constraints(reference) = 0` (Aitchison & Silvey, 1958).
 
-        With weights or clusters they are sandwich errors.
+        With weights or clusters they are sandwich errors. A constraint on the sample's moments
+        moves with the people who were drawn.
         """
         size = len(self.values)
         jacobian = [
             constraints(self.at(self.values + step)) - constraints(self.at(self.values - step))
             for step in 1e-5 * np.eye(size)
         ]
-        directions = null_space(np.transpose(jacobian) / 2e-5, rcond=1e-7)
+        jacobian = np.transpose(jacobian) / 2e-5
+        along = null_space(jacobian, rcond=1e-7)
         w = np.ones(len(self)) if weights is None else np.asarray(weights)
-        gradients, information = self.derivatives(directions, w)
-        covariance = np.linalg.inv(information)
-        if weights is not None or clusters is not None:
+        # Each person's pull on the constraints, and the step across them that makes up for it.
+        across = -self._pulls(constraints, w) @ np.linalg.pinv(jacobian, 1e-7).T
+        others = orth(across.T, 1e-5) if np.abs(across).max() > 1e-7 else along[:, :0]
+        gradients, information = self.derivatives(np.hstack([along, others]), w)
+        k = along.shape[1]
+        following = np.linalg.solve(information[:k, :k], along.T)
+        by_scores = gradients[:, :k] @ following
+        by_moments = across - across @ others @ information[k:, :k] @ following
+        if weights is None and clusters is None:
+            covariance = along @ following + len(self) * np.cov(by_moments.T)
+        else:
             labels = np.arange(len(self)) if clusters is None else np.asarray(clusters)
-            sums = pd.DataFrame(gradients * w[:, None]).groupby(labels).sum().to_numpy()
-            covariance = covariance @ (len(sums) * np.cov(sums.T)) @ covariance
-        return np.sqrt(np.abs(np.diag(directions @ covariance @ directions.T)))
+            sums = pd.DataFrame((by_scores + by_moments) * w[:, None]).groupby(labels).sum()
+            covariance = len(sums) * np.cov(sums.to_numpy().T)
+        return np.sqrt(np.abs(np.diag(covariance)))
+
+    def _pulls(self, constraints, weights):
+        """How each person's weight moves the constraints."""
+        patterns = np.transpose(list(self.terms.values()))
+        _, firsts, pattern = np.unique(patterns, return_index=True, return_inverse=True, axis=0)
+
+        def at(step, person):
+            other = copy.copy(self)
+            other.weights = weights + step * (np.arange(len(self)) == person)
+            return constraints(other)
+
+        return np.array([(at(0.01, i) - at(-0.01, i)) / 0.02 for i in firsts])[pattern]
 
 
 def _local(function, x, step=1e-3):

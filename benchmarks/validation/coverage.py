@@ -17,13 +17,20 @@ from latentscore import MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL, simu
 N = 1000
 
 
+def drawn(covariates, n, rng):
+    if covariates is None:
+        return None
+    return covariates.sample(n, replace=True, random_state=rng, ignore_index=True)
+
+
 def plain(estimator, X, covariates=None):
-    """The truth is a fit to `X`. Its covariates are kept, so its marginal scale stays true."""
+    """The truth is a fit to `X`. Each sample draws from its covariates."""
     truth = estimator.fit(X, covariates=covariates)
 
     def refit(rng):
-        sample = simulate.from_model(truth, len(X), covariates, random_state=rng)
-        return clone(truth).fit(sample.X, covariates=covariates)
+        people = drawn(covariates, len(X), rng)
+        sample = simulate.from_model(truth, len(X), people, random_state=rng)
+        return clone(truth).fit(sample.X, covariates=people)
 
     return truth, refit
 
@@ -33,9 +40,7 @@ def weighted(estimator, X, covariates=None):
     truth = estimator.fit(X, covariates=covariates)
 
     def refit(rng):
-        people = None
-        if covariates is not None:
-            people = covariates.sample(2 * N, replace=True, random_state=rng, ignore_index=True)
+        people = drawn(covariates, 2 * N, rng)
         answers = simulate.from_model(truth, 2 * N, people, random_state=rng).X
         chance = 0.2 + 0.6 * expit(answers.sum(axis=1) - X.sum(axis=1).mean())
         kept = rng.random(2 * N) < chance
@@ -70,7 +75,7 @@ def ratings(kind="continuous", n=N):
 
 def binary_mnlfa(design):
     sample = binary()
-    return design(MNLFA(dif=sample.dif), sample.X, sample.covariates)
+    return design(MNLFA(mean=".", variance=".", dif=sample.dif), sample.X, sample.covariates)
 
 
 def general_mnlfa(item_type, two_factors=False):
@@ -88,7 +93,7 @@ def general_mnlfa(item_type, two_factors=False):
         "count": rng.poisson(np.exp(0.7 + 0.4 * theta)),
     }[item_type]
     X = pd.DataFrame(answers.T).add_prefix("q")
-    estimator = MNLFA(item_type=item_type, dif={"q0": "site"})
+    estimator = MNLFA(item_type=item_type, mean=".", variance=".", dif={"q0": "site"})
     if two_factors:
         estimator.set_params(factors={"f": list(X)[:4], "g": list(X)[4:]}, correlation="age")
     return plain(estimator, X, covariates)

@@ -81,6 +81,7 @@ def check(name, weights=None, clusters=None):
     model = quiet_fit(estimator, X, covariates, sample_weight=weights, cluster=clusters)
     n_points = {"ers": 21, "numeric items": 71}.get(name, 41)
     slow = Case(model, X, covariates).reference(n_points=n_points)
+    slow.weights = 1.0 if weights is None else weights
     assert_allclose(constraints(slow), 0, atol=1e-8)
     expected = slow.standard_errors(constraints, weights, clusters)
     assert_allclose(slow.table["se"].fillna(0), expected, rtol=0.01, atol=1e-5)
@@ -91,7 +92,9 @@ def test_errors_under_each_rule(name):
     check(name)
 
 
-@pytest.mark.parametrize(("name", "n"), [("partial credit", 300), ("reference", 200)])
+@pytest.mark.parametrize(
+    ("name", "n"), [("partial credit", 300), ("reference", 200), ("marginal", 200)]
+)
 def test_sandwich_errors(name, n):
     check(name, weights=np.random.default_rng(0).uniform(5, 30, n))
 

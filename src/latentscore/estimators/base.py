@@ -43,6 +43,9 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         covariates: Any = None,
         sample_weight: Any = None,
         cluster: Any = None,
+        strata: Any = None,
+        replicate_weights: Any = None,
+        replicate_scale: float | None = None,
     ) -> Self:
         """Estimate the model by marginal maximum likelihood.
 
@@ -56,7 +59,17 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         sample_weight : array of shape (n_people,) or column name, optional
             See `weight_type`.
         cluster : array of shape (n_people,) or column name, optional
-            Groups of rows that are not independent, for the standard errors.
+            Groups of rows that are not independent, for the standard errors. Several columns, as
+            a table or a list of names, name a cluster together, as do a country and a school.
+        strata : like `cluster`, optional
+            The sets within which clusters, or else people, were sampled. Clusters' labels may
+            repeat across strata.
+        replicate_weights : table of shape (n_people, n_replicates) or column names, optional
+            A survey's replicates of `sample_weight`, in place of `strata`. The standard errors come
+            from a fit with each. A jackknife and balanced replication, with Fay's factor or
+            without, are recognised from the weights.
+        replicate_scale : float, optional
+            For any other scheme, what multiplies the replicates' sum of squared deviations.
 
         Examples
         --------
@@ -64,7 +77,8 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         >>> TwoPL().fit(simulate.pooled_studies(random_state=0).X).converged_
         True
         """
-        return self._fit(UserData(X, in_second_place(y, covariates), sample_weight, cluster))
+        design = sample_weight, cluster, strata, replicate_weights, replicate_scale
+        return self._fit(UserData(X, in_second_place(y, covariates), *design))
 
     def _fit(self, data: UserData, spec: ModelSpec | None = None) -> Self:
         spec, controls = spec or self._spec(), self._controls()

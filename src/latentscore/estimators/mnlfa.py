@@ -6,13 +6,14 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.checks import check_choice
+from latentscore.data.messages import shown
 from latentscore.engine.backends.datasets import UserData
 from latentscore.estimators.base import Estimator
 from latentscore.estimators.options import options
 from latentscore.estimators.resolved import resolved_options
 from latentscore.exceptions import InputError
 from latentscore.io.banks import Bank
-from latentscore.model.spec import ModelSpec
+from latentscore.model.spec import ModelSpec, is_auto
 from latentscore.results import tables
 from latentscore.results.random_effects import random_covariance
 from latentscore.score import estimates, groups
@@ -25,6 +26,7 @@ class MNLFA(Estimator):
     Covariates move the factor's mean and log variance (*impact*), and items' intercepts and
     loadings (*DIF*). By default the data choose both. Formulas are right-hand sides such
     as ``"age * study + C(site)"``; ``"."`` is every covariate, and None is no effect.
+    ``"pca(.)"`` is the principal components of all covariates that no formula names.
 
     Parameters
     ----------
@@ -57,7 +59,7 @@ class MNLFA(Estimator):
     loading_dif : "same", None or mapping from item to str, default="same"
         Follow `dif`; allow intercept DIF only; or fix the pattern, with its intercept effects.
     dif_candidates : str, default="."
-        The terms that the search tries.
+        The terms that the search tries. It needs ``dif="auto"``.
     anchors : list of items, optional
         Items known to have no DIF.
     threshold_dif : bool, default=False
@@ -103,7 +105,15 @@ class MNLFA(Estimator):
     scale: str = "marginal"
 
     def fit(
-        self, X: Any, covariates: Any = None, *, sample_weight: Any = None, cluster: Any = None
+        self,
+        X: Any,
+        covariates: Any = None,
+        *,
+        sample_weight: Any = None,
+        cluster: Any = None,
+        strata: Any = None,
+        replicate_weights: Any = None,
+        replicate_scale: float | None = None,
     ) -> Self:
         """Estimate the model by marginal maximum likelihood, searching for DIF by default.
 
@@ -112,7 +122,7 @@ class MNLFA(Estimator):
         X : DataFrame (pandas, polars or dask) or array of shape (n_people, n_items)
         covariates : DataFrame, optional
             Where a formula's names are looked up first, before `X`.
-        sample_weight, cluster
+        sample_weight, cluster, strata, replicate_weights, replicate_scale
             As in `TwoPL.fit`.
 
         Examples
@@ -122,7 +132,8 @@ class MNLFA(Estimator):
         >>> MNLFA(dif={"item4": "age"}).fit(sample.X, sample.covariates).dif_["kind"].tolist()
         ['loading', 'intercept']
         """
-        return self._fit(UserData(X, covariates, sample_weight, cluster))
+        design = sample_weight, cluster, strata, replicate_weights, replicate_scale
+        return self._fit(UserData(X, covariates, *design))
 
     def score(
         self, X: Any = None, covariates: Any = None, *, method: str = "eap", impact: bool = True
@@ -175,6 +186,11 @@ class MNLFA(Estimator):
 
     def _spec(self) -> ModelSpec:
         check_choice("scale", self.scale, ("marginal", "reference"))
+        if not is_auto(self.dif) and self.dif_candidates not in (".", None):
+            raise InputError(
+                f"dif_candidates={shown(self.dif_candidates)} names the terms for a search, and "
+                "only dif='auto' searches. Set that, or leave dif_candidates out."
+            )
         return self._spec_with(traits=self.factors, traits_option="factors")
 
     @classmethod

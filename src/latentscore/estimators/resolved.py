@@ -31,5 +31,6 @@ def resolved_options(calibration: Calibration) -> dict[str, Any]:
         "distribution": "flexible" if calibration.model.has_shape else "normal",
         "shrinkage": options.get("shrinkage") if shrinkage is None else dict(shrinkage.values),
         "dif": by_item(Kind.INTERCEPT),
+        "dif_candidates": ".",
         "loading_dif": by_item(Kind.LOADING),
     }

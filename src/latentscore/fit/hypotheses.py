@@ -68,7 +68,7 @@ class DifTester:
         self._fitted = _Fit(optimum.model, optimum.rule, optimum.at_edge)
         self._model, self._design = optimum.model, calibration.schema.design
         self._runner, self._robust = calibration.runner(), calibration.is_robust
-        self._clustered, self._settings = training.dataset.clustered, settings
+        self._error_df, self._settings = calibration.error_df, settings
         self._overlap = Overlap(self._runner, len(self._model.items))
 
     def hypotheses(
@@ -123,10 +123,10 @@ class DifTester:
         return [self._outcome(hypothesis, test, shared) for hypothesis in hypotheses]
 
     def p_values(self, statistics: np.ndarray, df: np.ndarray) -> np.ndarray:
-        if not self._clustered:
+        if np.isinf(self._error_df):
             return chdtrc(df, statistics)
         # Hotelling's distribution, as the scores' covariance rests on the clusters alone.
-        n = self._runner.n_clusters
+        n = self._error_df + 1
         return fdtrc(df, np.where(n > df, n - df, np.nan), statistics * (n - df) / ((n - 1) * df))
 
     def _outcome(self, hypothesis: Hypothesis, test: str, shared: "_Expansion | None") -> Outcome:

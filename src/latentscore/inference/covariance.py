@@ -1,25 +1,30 @@
 """The estimates' covariance, from the observed information and the penalty's curvature."""
 
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import block_diag, lapack
 
+from latentscore.data import Design
 from latentscore.data.limits import MAX_PARAMETERS_WITH_ERRORS, check_limit
 from latentscore.engine.backends.runner import Runner
+from latentscore.engine.blocks import Block
 from latentscore.engine.differences import differenced_information
 from latentscore.engine.estep import adequate_sums
 from latentscore.engine.information import information
 from latentscore.engine.kernels.arrays import POSTERIOR
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Grid, Rule
-from latentscore.exceptions import InputError
-from latentscore.inference.scale import Optimum
+from latentscore.inference.replicates import refitted
+from latentscore.inference.sampling import Influence, Sampling, Spread, weighted_influence
+from latentscore.inference.scale import LinearRule, Optimum, transformed
 from latentscore.model import Model, Status
 from latentscore.model.penalty import Penalty
 from latentscore.model.random_effects import blamed_at_edge
 from latentscore.model.rescaling import Rescaling
+from latentscore.model.spec import ScaleRule
 
 
 class Curvature(NamedTuple):
@@ -37,62 +42,135 @@ class Uncertainty(NamedTuple):
     undetermined: np.ndarray  # rows with no standard error, such as those at a limit
 
 
-def uncertainty_at(optimum: Optimum, runner: Runner, robust: bool) -> Uncertainty:
-    """With θ's origin and unit moved as the optimum says, but still held by the same rows."""
+def uncertainty_at(
+    optimum: Optimum, runner: Runner, robust: bool, others: Sequence[Influence] = ()
+) -> Uncertainty:
+    """With θ's origin and unit moved as the optimum says, but still held by the same rows.
+
+    In the covariance, the table's rows are followed by `others`, statistics of the same sample.
+    """
     model, layout = optimum.model, Layout(optimum.model)
-    parameters = layout.parameters
-    gradient, information, spread = curvature_at(model, layout, optimum.rule, runner, robust)
+    parameters, size = layout.parameters, len(layout.parameters)
+    sampling = Sampling.of(runner) if robust else None
+    gradient, information, spread = _derivatives(
+        model, layout, optimum.rule, runner, sampling, others
+    )
     x = model.values[parameters.free_rows]
     chosen = Penalty.of([p for p in model.priors if p.is_chosen], model.table, parameters)
     bend = optimum.penalty.at(x).curvature(parameters) - chosen.at(x).curvature(parameters)
-    if bend.any():
+    if is_bent := bend.any():
         bend = parameters.tiles.dense(bend)
-        information, spread = information + bend, None if spread is None else spread + bend
+        information = information + bend
     free = (model.table.has(Status.FREE) & ~optimum.at_edge)[parameters.free_rows]
-    covariance, undetermined = invert(Curvature(gradient, information, spread), free)
+    inverse, undetermined = invert(Curvature(gradient, information, None), free)
+
+    def pull(x: np.ndarray) -> np.ndarray:
+        return optimum.penalty.at(x).gradient - chosen.at(x).gradient
+
+    covariance = inverse
+    if sampling is not None and spread is not None:
+        if len(sampling.multipliers):
+            scores = spread.totals[:, :size]
+            scores[:] = refitted(optimum, layout, runner, pull, inverse, scores)
+            covariance = sampling.covariance(spread)
+        else:
+            covariance = transformed(sampling.covariance(spread), inverse.__matmul__, size)
+        if is_bent:
+            covariance[:size, :size] += inverse @ bend @ inverse
+    elif others:  # given the covariates, the scores have a mean of 0
+        covariance = block_diag(inverse, Sampling.of(runner).covariance_of(runner, others))
     rescaling = Rescaling(model)
-    for _ in range(2):  # the rows, then the columns
-        changes = parameters.spread(covariance)
-        covariance = rescaling.moved_changes(changes, optimum.origin, optimum.unit).T
+
+    def moved(changes: np.ndarray) -> np.ndarray:
+        return rescaling.moved_changes(parameters.spread(changes), optimum.origin, optimum.unit)
+
     at_edge = blamed_at_edge(model, optimum.at_edge)
-    return Uncertainty(covariance, (parameters.spread(undetermined) != 0) | at_edge)
+    undetermined = (parameters.spread(undetermined) != 0) | at_edge
+    return Uncertainty(transformed(covariance, moved, size), undetermined)
+
+
+def scaled_uncertainty(
+    optimum: Optimum,
+    scaled: Model,
+    rule: ScaleRule,
+    design: Design,
+    runner: Runner,
+    robust: bool,
+    others: Sequence[Influence] = (),
+) -> Uncertainty:
+    """As `uncertainty_at`, for the estimates as the rule has `scaled` them."""
+    linear = LinearRule.of(scaled, rule, design, runner)
+    if linear is None:
+        return uncertainty_at(optimum, runner, robust, others)
+    held, undetermined = uncertainty_at(optimum, runner, robust, [*linear.influences, *others])
+    return Uncertainty(linear.carried(held), undetermined)
 
 
 def curvature_at(
+    model: Model, layout: Layout, rule: Rule, runner: Runner, robust: bool
+) -> Curvature:
+    """Derivatives for weights that sum to the sample size."""
+    sampling = Sampling.of(runner) if robust else None
+    gradient, information, spread = _derivatives(model, layout, rule, runner, sampling, ())
+    covariance = sampling.covariance(spread) if sampling and spread else None
+    return Curvature(gradient, information, covariance)
+
+
+def _derivatives(
     model: Model,
     layout: Layout,
     rule: Rule,
     runner: Runner,
-    robust: bool,
-    observed: bool = True,
-) -> Curvature:
-    """Derivatives for weights that sum to the sample size.
-
-    Unless `observed`, the information is the outer product of people's scores, which is cheaper
-    and has no saddles, and `rule` must be the one with which the model was fitted.
-    """
+    sampling: Sampling | None,
+    others: Sequence[Influence],
+) -> tuple[np.ndarray, np.ndarray, Spread | None]:
     advice = "Scores and item_parameters() need no standard errors."
     check_limit(
         "parameters for standard errors", layout.n_tracked, MAX_PARAMETERS_WITH_ERRORS, advice
     )
-    if isinstance(rule, Grid) and observed:
+    if isinstance(rule, Grid):
         rule = adequate_sums(runner, model, layout, rule, POSTERIOR)[2]
-    by_differences = (
-        observed and layout.n_dimensions > 1 and not (layout.is_concave or layout.pieces)
-    )
-    sums = runner.total(information, model, layout, rule, robust, observed and not by_differences)
-    if by_differences:
-        sums = replace(sums, matrix=runner.total(differenced_information, model, layout, rule))
+    by_differences = layout.n_dimensions > 1 and not (layout.is_concave or layout.pieces)
     factor = runner.weight_factor
-    spread = None
-    if robust:
-        n = len(sums.clusters) or runner.n_independent
-        if n < 2:
-            raise InputError("cluster has only one value, so it says nothing about sampling error.")
-        scores = sums.cluster_scores
-        products = scores.T @ scores if len(scores) else sums.score_products
-        spread = factor**2 * n / (n - 1) * (products - np.outer(sums.gradient, sums.gradient) / n)
-    return Curvature(factor * sums.gradient, factor * sums.matrix, spread)
+    sums = runner.total(_sums, model, layout, rule, not by_differences, sampling, others, factor)
+    matrix = (
+        runner.total(differenced_information, model, layout, rule)
+        if by_differences
+        else sums.matrix
+    )
+    return factor * sums.gradient, factor * matrix, sums.spread
+
+
+@dataclass(frozen=True)
+class _Sums:
+    gradient: np.ndarray
+    matrix: np.ndarray
+    spread: Spread | None
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        spread = self.spread and other.spread and self.spread + other.spread
+        return _Sums(self.gradient + other.gradient, self.matrix + other.matrix, spread)
+
+
+def _sums(
+    block: Block,
+    model: Model,
+    layout: Layout,
+    rule: Rule,
+    observed: bool,
+    sampling: Sampling | None,
+    others: Sequence[Influence],
+    factor: float,
+) -> _Sums:
+    # As a cluster of its own, each row (or a group's first) gets its weighted score back.
+    apart = replace(block, clusters=np.arange(len(block.positions)))
+    sums = information(apart, model, layout, rule, sampling is not None, observed)
+    if sampling is None:
+        return _Sums(sums.gradient, sums.matrix, None)
+    scores = np.zeros((len(block.positions), len(sums.gradient)))
+    scores[sums.clusters] = factor * sums.cluster_scores
+    terms = np.hstack([scores, *weighted_influence(block, others)]) if others else scores
+    return _Sums(sums.gradient, sums.matrix, sampling.spread(block, terms))
 
 
 def effective_parameters(optimum: Optimum, runner: Runner) -> float:

@@ -1,5 +1,7 @@
 """The rules that give θ its origin, unit and direction."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
 from latentscore.engine.rules import Rule
 from latentscore.exceptions import InputError
+from latentscore.inference.sampling import Influence
 from latentscore.model import Kind, Model, Population
 from latentscore.model.penalty import Penalty
 from latentscore.model.population import moment_sums
@@ -63,41 +66,101 @@ def normalise(
     return Scaled(model.with_values(values), population.moved(origin, unit), origin, unit)
 
 
-def through_the_rule(
-    covariance: np.ndarray, model: Model, rule: ScaleRule, design: Design, runner: Runner
-) -> np.ndarray:
-    """Carry the covariance with the scale's rows held to that of the normalised estimates."""
-    rescaling = Rescaling(model)
-    freedoms, latent = rescaling.freedoms, list(model.table.of_item(-1))
-    if not freedoms:
-        return covariance
-    steps = _STEP * np.array([np.arange(len(model.values)) == row for row in latent])
-    nearby = [model.with_values(model.values + step) for step in (*steps, *-steps)]
-    here, *around = populations([model, *nearby], runner)
-    landmarks, landmark_slopes = _landmarks(model, rule)
-    offsets = np.array(
-        [
-            _offsets(m, freedoms, rule, design, p, landmarks)
-            for m, p in zip(nearby, around, strict=True)
-        ]
-    )
-    # The offsets are linear in the landmarks.
-    at_zero, *at_units = (
-        _offsets(model, freedoms, rule, design, here, marks)
-        for marks in np.eye(model.n_classes + 1)[:, 1:]
-    )
-    slopes = (np.array(at_units) - at_zero).T @ landmark_slopes
-    slopes[:, latent] = (offsets[: len(latent)] - offsets[len(latent) :]).T / (2 * _STEP)
-    return along_flat_directions(covariance, rescaling.tangents(model.values).T, slopes)
+class LinearRule(NamedTuple):
+    """The rule near a scaled model.
+
+    Where it takes moments over the sample, they vary with the covariates that were drawn. Its
+    `influences` are then those of the rows on what it wants at 0.
+    """
+
+    tangents: np.ndarray  # (parameters, freedoms)
+    slopes: np.ndarray  # (freedoms, parameters)
+    influences: list[Influence]
+
+    @classmethod
+    def of(
+        cls, model: Model, rule: ScaleRule, design: Design, runner: Runner
+    ) -> "LinearRule | None":
+        rescaling = Rescaling(model)
+        freedoms, latent = rescaling.freedoms, list(model.table.of_item(-1))
+        if not freedoms:
+            return None
+        steps = _STEP * np.array([np.arange(len(model.values)) == row for row in latent])
+        nearby = [model.with_values(model.values + step) for step in (*steps, *-steps)]
+        here, *around = populations([model, *nearby], runner)
+        landmarks, landmark_slopes = _landmarks(model, rule)
+
+        def changes(models: list[Model], around: list[Population]) -> np.ndarray:
+            pairs = zip(models, around, strict=True)
+            offsets = [_offsets(m, freedoms, rule, design, p, landmarks) for m, p in pairs]
+            return np.subtract(*np.split(np.array(offsets), 2)) / (2 * _STEP)
+
+        # The offsets are linear in the landmarks.
+        at_zero, *at_units = (
+            _offsets(model, freedoms, rule, design, here, marks)
+            for marks in np.eye(model.n_classes + 1)[:, 1:]
+        )
+        slopes = (np.array(at_units) - at_zero).T @ landmark_slopes
+        slopes[:, latent] = changes(nearby, around).T
+        influences: list[Influence] = []
+        if rule != "reference" and model.table.column[latent].any():
+            around = _nudged(here)
+            by_moment = changes([model] * len(around), around) / runner.totals.total_weight
+            influences.append(partial(_influence, model, here, by_moment))
+        return cls(rescaling.tangents(model.values).T, slopes, influences)
+
+    def carried(self, covariance: np.ndarray) -> np.ndarray:
+        """From the covariance with the scale's rows held to that of the scaled estimates.
+
+        The parameters are followed by the `influences`' statistics, which are used up.
+        """
+        own = np.eye(len(self.slopes))[:, : len(self.slopes) * len(self.influences)]
+        return along_flat_directions(covariance, self.tangents, np.hstack([self.slopes, own]))
 
 
 def along_flat_directions(
     covariance: np.ndarray, tangents: np.ndarray, slopes: np.ndarray
 ) -> np.ndarray:
     """The covariance of estimates that slide along `tangents` until slopes × change is 0."""
-    back = np.linalg.solve(slopes @ tangents, slopes)
-    half = covariance - tangents @ (back @ covariance)
-    return half - (half @ back.T) @ tangents.T
+    size = len(tangents)
+    back = np.linalg.solve(slopes[:, :size] @ tangents, slopes)
+    return transformed(covariance, lambda x: x[:size] - tangents @ (back @ x), slopes.shape[1])
+
+
+def transformed(
+    covariance: np.ndarray, linear: Callable[[np.ndarray], np.ndarray], size: int
+) -> np.ndarray:
+    """The covariance once a linear map has replaced the first `size` variables."""
+    for _ in range(2):  # the rows, then the columns
+        mapped, rest = linear(covariance[:size]), covariance[size:]
+        covariance = (np.vstack([mapped, rest]) if len(rest) else mapped).T
+    return covariance
+
+
+def _nudged(population: Population) -> list[Population]:
+    """With a step up in each class's share, means and variances in turn, and then a step down."""
+    (shares, means, covariances), size = population, population.means.shape[1]
+    steps = _STEP * np.eye(len(shares) * (1 + 2 * size)).reshape(-1, len(shares), 1 + 2 * size)
+    return [
+        Population(
+            shares + step[:, 0],
+            means + step[:, 1 : 1 + size],
+            covariances + step[:, 1 + size :, None] * np.eye(size),
+        )
+        for step in (*steps, *-steps)
+    ]
+
+
+def _influence(
+    model: Model, population: Population, by_moment: np.ndarray, block: Block
+) -> np.ndarray:
+    """How each row moves the moments that `_nudged` does, and through them the offsets."""
+    design, moves = block.rows.patterns, []
+    for c, (share, mean, covariance) in enumerate(zip(*population, strict=True)):
+        own, apart = model.class_probabilities(design)[:, [c]], model.latent_mean(design, c) - mean
+        wider = np.einsum("nii->ni", model.latent_covariance(design, c) - covariance) + apart**2
+        moves += [own - share, np.hstack([apart, wider]) * own / max(share, 1e-300)]
+    return (np.hstack(moves) @ by_moment)[block.rows.cell_pattern[block.cell_of_row]]
 
 
 def populations(models: list[Model], runner: Runner) -> list[Population]:

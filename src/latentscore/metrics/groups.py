@@ -1,6 +1,7 @@
 """Groups' means on the trait, with standard errors that are fit for a paper."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from latentscore.data.limits import MAX_LEVELS, check_limit
 from latentscore.engine.backends.datasets import Dataset, InMemory
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
-from latentscore.engine.blocks import Block, sum_by_label
+from latentscore.engine.blocks import Block
 from latentscore.exceptions import InputError
 from latentscore.fit.identification import Overlap
 from latentscore.fit.optimiser import Ascent
@@ -22,11 +23,12 @@ from latentscore.fit.progress import Progress
 from latentscore.fit.release import released
 from latentscore.fit.search.columns import Indicators
 from latentscore.fit.search.shrinkage import unshrunk
-from latentscore.inference.covariance import Uncertainty, uncertainty_at
-from latentscore.inference.scale import Optimum, normalise, through_the_rule
+from latentscore.inference.covariance import Uncertainty, scaled_uncertainty
+from latentscore.inference.scale import Optimum, normalise
 from latentscore.metrics.reliability import group_labels
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Kind, Model, Row
+from latentscore.model.spec import ScaleRule
 from latentscore.results.calibration import Calibration, calibration_of
 
 
@@ -37,13 +39,22 @@ class _Groups(NamedTuple):
     indicators: Indicators
 
 
+class _Fit(NamedTuple):
+    optimum: Optimum
+    scaled: Model
+    rule: ScaleRule
+    origin: np.ndarray | float = 0.0  # of the scores' scale, on that of `scaled`
+    unit: np.ndarray | float = 1.0
+
+
 def group_means(model: Any, by: Any) -> pd.DataFrame:
     """Each group's mean on the trait, with its standard error.
 
     Averages of scores are drawn towards the overall mean, and their usual errors are too small.
     These are estimates of the means themselves: the model is fitted again with a free mean for
-    each group, the same DIF and no shrinkage. The errors allow for sampling weights and clusters,
-    for the item parameters and, after a DIF search, for doubt about the anchors.
+    each group, the same DIF and no shrinkage. The errors allow for the survey's design, for the
+    item parameters and, after a DIF search, for doubt about the anchors. A group that lies within
+    one cluster has none.
 
     Parameters
     ----------
@@ -77,23 +88,42 @@ def group_means(model: Any, by: Any) -> pd.DataFrame:
     )
     with serial_blas(), Progress("Estimating the groups' means") as progress:
         settings = Settings(model.tol, model.max_iter, progress)
-        fitted, (covariance, undetermined) = _with_free_means(calibration, groups, runner, settings)
+        fit = _with_free_means(calibration, groups, runner, settings)
         sums = runner.total(_design_sums, groups.indicators)
         rows = sums / sums[:, :1]
-        means, table = fitted.latent_mean(rows), fitted.table
-        variances = _of_the_covariates(runner, groups, fitted, means) / sums[:, :1] ** 2
+        means = fit.scaled.latent_mean(rows)
+        influence = partial(_of_the_covariates, groups.indicators, fit.scaled, means, sums[:, :1])
+        uncertainty = scaled_uncertainty(
+            fit.optimum,
+            fit.scaled,
+            fit.rule,
+            groups.design,
+            runner,
+            calibration.is_robust,
+            [influence],
+        )
+        variances = _variances(fit.scaled, rows, uncertainty) / fit.unit**2
+        variances[_in_one_cluster(runner, groups.indicators)] = np.nan
     variances += _of_the_anchors(calibration, rows - runner.totals.design_mean, groups.design)
+    means = (means - fit.origin) / fit.unit
     columns: dict[str, np.ndarray] = {}
-    for d, name in enumerate(fitted.dimensions):
+    for d, name in enumerate(fit.scaled.dimensions):
+        columns |= {name: means[:, d], f"{name}_se": np.sqrt(variances[:, d])}
+    return pd.DataFrame(columns, groups.labels)
+
+
+def _variances(model: Model, rows: np.ndarray, uncertainty: Uncertainty) -> np.ndarray:
+    """Of the means at these design rows, each of which has a statistic of its own added."""
+    table, size, variances = model.table, len(model.dimensions), []
+    for d in range(size):
         own = np.flatnonzero(table.is_a(Kind.MEAN) & (table.position == d))
         slopes = rows[:, table.column[own]]
-        variance = ((slopes @ covariance[np.ix_(own, own)]) * slopes).sum(axis=1) + variances[:, d]
-        is_unknown = (slopes[:, undetermined[own]] > 0).any(axis=1)
-        columns |= {
-            name: means[:, d],
-            f"{name}_se": np.sqrt(np.where(is_unknown, np.nan, variance)),
-        }
-    return pd.DataFrame(columns, groups.labels)
+        is_unknown = (slopes[:, uncertainty.undetermined[own]] > 0).any(axis=1)
+        at = np.append(own, len(table) + size * np.arange(len(rows)) + d)
+        slopes = np.hstack([slopes, np.eye(len(rows))])
+        variance = ((slopes @ uncertainty.covariance[np.ix_(at, at)]) * slopes).sum(axis=1)
+        variances.append(np.where(is_unknown, np.nan, variance))
+    return np.transpose(variances)
 
 
 def _from_the_design(calibration: Calibration, by: Any) -> _Groups | None:
@@ -135,13 +165,13 @@ def _appended(model: Any, by: Any) -> _Groups:
 
 def _with_free_means(
     calibration: Calibration, groups: _Groups, runner: Runner, settings: Settings
-) -> tuple[Model, Uncertainty]:
+) -> _Fit:
     optimum = calibration.fitted_people("").optimum
     model, overlap = unshrunk(optimum.model), Overlap(runner, len(optimum.model.items))
     present = model.table.column[model.table.is_a(Kind.MEAN) & model.table.is_impact].tolist()
     new = set(overlap.independent(present + groups.indicators.columns)) - set(present)
     if not new and model.priors == optimum.model.priors:
-        return calibration.model, calibration.uncertainty()
+        return _Fit(optimum, calibration.model, calibration.scale_rule)
     model = model.with_free(
         Row(Kind.MEAN, -1, d, k) for d in range(len(model.dimensions)) for k in new
     )
@@ -155,8 +185,6 @@ def _with_free_means(
     scaled = normalise(solution.model, problem.rescaling, "marginal", groups.design, runner)
     penalty = solution.problem.penalty
     again = Optimum(solution.model, solution.rule, penalty, solution.at_edge, *scaled[2:])
-    covariance, undetermined = uncertainty_at(again, runner, calibration.is_robust)
-    covariance = through_the_rule(covariance, scaled.model, "marginal", groups.design, runner)
     origin, unit = np.zeros((1, len(model.dimensions))), np.ones(len(model.dimensions))
     for freedom in problem.rescaling.freedoms:
         mean, sd = calibration.population.mean_and_sd(freedom.dimensions[0])
@@ -165,11 +193,7 @@ def _with_free_means(
         else:
             origin[:, freedom.dimensions] = -mean
     unit *= np.sign(scaled.unit * optimum.unit)  # and its direction, which a rotation may have set
-    origin *= unit
-    for _ in range(2):
-        covariance = problem.rescaling.moved_changes(covariance, origin, unit).T
-    values = problem.rescaling.moved(scaled.model.values, origin, unit)
-    return scaled.model.with_values(values), Uncertainty(covariance, undetermined)
+    return _Fit(again, scaled.model, "marginal", origin * unit, unit)
 
 
 def _membership(block: Block, indicators: Indicators) -> np.ndarray:
@@ -182,30 +206,25 @@ def _design_sums(block: Block, indicators: Indicators) -> np.ndarray:
 
 
 def _of_the_covariates(
-    runner: Runner, groups: _Groups, model: Model, means: np.ndarray
+    indicators: Indicators, model: Model, means: np.ndarray, weights: np.ndarray, block: Block
 ) -> np.ndarray:
-    """The variance of each group's weighted total that comes from which covariates were drawn."""
-    found = runner.total(_deviations, groups.indicators, model, means, runner.frequency_weights)
-    labels, by_cluster, squares = map(np.concatenate, zip(*found, strict=True))
-    return (sum_by_label(labels, by_cluster)[1] ** 2).sum(axis=0) + squares.sum(axis=0)
+    """How each row's covariates move its group's mean: (rows, groups × dimensions)."""
+    apart = (model.latent_mean(block.rows.patterns)[:, None] - means) / weights
+    apart *= _membership(block, indicators)[..., None]
+    return apart.reshape(len(apart), -1)[block.rows.cell_pattern[block.cell_of_row]]
 
 
-def _deviations(
-    block: Block,
-    indicators: Indicators,
-    model: Model,
-    means: np.ndarray,
-    are_counts: bool,
-) -> list[tuple[np.ndarray, ...]]:
-    rows, pattern = block.rows, block.rows.cell_pattern[block.cell_of_row]
-    apart = _membership(block, indicators)[..., None] * (
-        model.latent_mean(rows.patterns)[:, None] - means
-    )
-    if (units := block.groups if block.clusters is None else block.clusters) is not None:
-        weights = rows.weights ** (0.5 if are_counts and block.clusters is None else 1)
-        return [(*sum_by_label(units, apart[pattern] * weights[:, None, None]), apart[:0])]
-    weights = np.bincount(pattern, rows.weights ** (1 if are_counts else 2))
-    return [(np.zeros(0), apart[:0], np.tensordot(weights, apart**2, 1)[None])]
+def _in_one_cluster(runner: Runner, indicators: Indicators) -> np.ndarray:
+    """Such a group's sample says nothing about how clusters vary."""
+    pairs = np.unique(np.concatenate(runner.total(_groups_and_clusters, indicators)), axis=0)
+    return np.bincount(pairs[:, 0], minlength=indicators.n_levels) == 1
+
+
+def _groups_and_clusters(block: Block, indicators: Indicators) -> list[np.ndarray]:
+    if block.clusters is None:
+        return [np.zeros((0, 2), np.int64)]
+    levels = indicators.levels(block.rows.patterns)[block.rows.cell_pattern[block.cell_of_row]]
+    return [np.unique(np.column_stack([levels, block.clusters]), axis=0)]
 
 
 def _of_the_anchors(calibration: Calibration, apart: np.ndarray, design: Design) -> np.ndarray:

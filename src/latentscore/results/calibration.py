@@ -15,9 +15,9 @@ from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.scoring import Scorer
 from latentscore.exceptions import InputError
-from latentscore.inference.covariance import Uncertainty, uncertainty_at
+from latentscore.inference.covariance import Uncertainty, scaled_uncertainty
 from latentscore.inference.rotation import through_the_rotation
-from latentscore.inference.scale import Optimum, through_the_rule
+from latentscore.inference.scale import Optimum
 from latentscore.model import Model, Population
 from latentscore.model.population import with_common_prior
 from latentscore.model.spec import ScaleRule
@@ -31,8 +31,8 @@ class FitStatistics(NamedTuple):
     n_params: int
     n_iter: int
     converged: bool
-    errors: str  # "information", "sandwich" or "cluster"
-    n_clusters: int  # 0 without clusters
+    errors: str  # a key of summary.ERRORS
+    n_clusters: int  # less one for each stratum after the first; 0 without clusters
 
     @property
     def aic(self) -> float:
@@ -151,9 +151,9 @@ class Calibration:
             return Uncertainty(np.zeros((size, size)), np.ones(size, bool))
         runner = self.runner()
         with serial_blas():
-            held, undetermined = uncertainty_at(self.training.optimum, runner, self.is_robust)
-            covariance = through_the_rule(
-                held, self.model, self.scale_rule, self.schema.design, runner
+            scaled = self.model, self.scale_rule, self.schema.design
+            covariance, undetermined = scaled_uncertainty(
+                self.training.optimum, *scaled, runner, self.is_robust
             )
             if self.is_exploratory:
                 covariance = through_the_rotation(covariance, self.model, self.options["rotation"])

@@ -28,6 +28,8 @@ ERRORS = {
     "information": "from the observed information",
     "sandwich": "sandwich errors, for the sampling weights",
     "cluster": "sandwich errors, for the clusters",
+    "strata": "sandwich errors, for the stratified sample",
+    "replicates": "from a fit with each replicate's weights",
 }
 SCALES = {
     "marginal": "mean 0 and variance 1 over the sample",

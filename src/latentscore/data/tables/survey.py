@@ -70,5 +70,5 @@ def _moved_together(factors: np.ndarray) -> np.ndarray:
     """Rows that the same replicates raise and lower were sampled as one cluster."""
     moves = factors - 1
     clear = np.maximum(_CLEAR * np.abs(moves).max(axis=1, keepdims=True), UNMOVED)
-    codes = pd.util.hash_array(np.arange(factors.shape[1])).view(np.int64)
+    codes = pd.util.hash_array(1 + np.arange(factors.shape[1])).view(np.int64)
     return ((moves > clear).view(np.int8) - (moves < -clear).view(np.int8)) @ codes

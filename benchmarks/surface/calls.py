@@ -181,6 +181,9 @@ MODEL_FREE = {
     ),
     "metrics.recovery": lambda s: metrics.recovery(s.scores["theta"], s.scores["ers"]),
     "metrics.pool": lambda s: metrics.pool(*s.draws),
+    "metrics.survey_estimate": lambda s: metrics.survey_estimate(
+        np.sin(np.arange(5 * s.n)).reshape(-1, 5), cluster=np.arange(s.n) % 40
+    ),
     "metrics.summarize_study": lambda s: metrics.summarize_study(s.study),
     "metrics.eta_squared": lambda s: metrics.eta_squared(s.study),
     "simulate.pooled_studies": lambda s: simulate.pooled_studies(s.n),

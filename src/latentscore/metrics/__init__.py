@@ -21,6 +21,7 @@ from latentscore.metrics.reliability import reliability
 from latentscore.metrics.scoring import log_likelihood_scorer
 from latentscore.metrics.study import eta_squared, summarize_study
 from latentscore.metrics.sum_scores import s_x2
+from latentscore.metrics.survey import survey_estimate
 
 __all__ = [
     "alpha",
@@ -52,6 +53,7 @@ __all__ = [
     "s_x2",
     "separation",
     "summarize_study",
+    "survey_estimate",
     "thurstonian_thresholds",
     "wabc",
 ]

@@ -48,7 +48,7 @@ def pool(
         errors = errors[values.columns]
     elif not any(isinstance(frame.columns, pd.RangeIndex) for frame in (values, errors)):
         raise InputError("estimates and standard_errors name different quantities. Use one set.")
-    if (m := len(values)) < 2:
+    if len(values) < 2:
         raise InputError("Pooling needs the results of at least two draws, one in each row.")
     if (errors <= 0).to_numpy().any():
         raise InputError("standard_errors must be positive. Pass the estimates first.")
@@ -56,12 +56,21 @@ def pool(
     if df is not None and not df > 0:
         raise InputError(f"df must be positive, not {df!r}.")
 
-    estimate, between = values.to_numpy().mean(axis=0), values.to_numpy().var(axis=0, ddof=1)
-    within = (errors.to_numpy() ** 2).mean(axis=0)
+    df = np.inf if df is None else df
+    return pooled(values.to_numpy(), errors.to_numpy() ** 2, df, confidence).set_axis(
+        values.columns
+    )
+
+
+@np.errstate(divide="ignore", invalid="ignore")  # a constant has no error
+def pooled(values: np.ndarray, variances: np.ndarray, df: float, confidence: float) -> pd.DataFrame:
+    """From (draws, quantities) arrays. A single draw is an observed value."""
+    m, estimate, within = len(values), values.mean(axis=0), variances.mean(axis=0)
+    between = values.var(axis=0, ddof=m > 1)
     se = np.sqrt(within + (1 + 1 / m) * between)
     share = 1 - within / se**2
-    inverse_df = share**2 / (m - 1)
-    if df is not None and np.isfinite(df):
+    inverse_df = share**2 / (m - 1) if m > 1 else np.full(len(se), 1 / df)
+    if m > 1 and np.isfinite(df):
         inverse_df += (df + 3) / ((df + 1) * df * (1 - share))
     pooled_df = 1 / np.maximum(inverse_df, 1e-10)
     margin = stdtrit(pooled_df, 0.5 + confidence / 2) * se
@@ -76,9 +85,8 @@ def pool(
             "p_value": 2 * stdtr(pooled_df, -np.abs(estimate / se)),
             "within": within,
             "between": between,
-            "fmi": share + (1 - share) * 2 / (pooled_df + 3),
-        },
-        values.columns,
+            "fmi": share + (1 - share) * 2 / (pooled_df + 3) * (m > 1),
+        }
     )
 
 

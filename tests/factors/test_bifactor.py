@@ -134,7 +134,7 @@ def test_thirty_testlets_are_recovered_with_honest_errors():
 def test_plausible_values_have_the_posteriors_moments():
     model, X, _ = passages()
     copies, scores = X.iloc[[0] * 300], model.score(X[:1]).iloc[0]
-    draws = score.plausible_values(model, copies, n_draws=4, random_state=0)
+    draws = score.plausible_values(model, copies, n_draws=4, draw_parameters=False, random_state=0)
     for name in model.get_feature_names_out():
         z = (draws.filter(like=f"{name}_").to_numpy() - scores[name]) / scores[f"{name}_se"]
         assert abs(z.mean()) < 4 / np.sqrt(z.size)

@@ -3,7 +3,18 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from latentscore import MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL, metrics, score, simulate
+from latentscore import (
+    MNLFA,
+    GradedResponse,
+    MixedPCM,
+    MultidimPCM,
+    PartialCredit,
+    TwoPL,
+    load,
+    metrics,
+    score,
+    simulate,
+)
 
 
 def test_draws_follow_a_skewed_posterior_and_are_independent():
@@ -43,7 +54,7 @@ def test_draws_reach_a_posterior_far_outside_the_population():
 def test_draws_have_the_posteriors_moments(estimator):
     X = simulate.response_styles(600, 8, "classes", random_state=0).X
     scores = estimator.fit(X).score()
-    draws = score.plausible_values(estimator, n_draws=50, random_state=0)
+    draws = score.plausible_values(estimator, n_draws=50, draw_parameters=False, random_state=0)
     for name in estimator.get_feature_names_out():
         own = draws.filter(like=f"{name}_pv").sub(scores[name], axis=0)
         z = own.div(scores[f"{name}_se"], axis=0).to_numpy()
@@ -72,7 +83,7 @@ def test_they_recover_a_difference_and_a_variance_that_eap_shrinks():
     assert stats.linregress(group, TwoPL().fit(X).score()["theta"]).slope < 0.55
 
 
-def test_seeds_threads_and_empty_rows():
+def test_seeds_and_threads():
     X = simulate.pooled_studies(40_000, random_state=0).X.astype(float).set_axis(range(5, 40_005))
     X.iloc[0] = np.nan
     one, two, other = (
@@ -81,6 +92,69 @@ def test_seeds_threads_and_empty_rows():
     )
     assert one.equals(two)
     assert not one.equals(other)
-    assert one.index[one["theta_pv1"].isna()].tolist() == [5]
+    assert one["theta_pv1"].notna().all()
     with pytest.raises(ValueError, match="n_draws"):
         score.plausible_values(TwoPL().fit(X[:500]), n_draws=0)
+
+
+def test_pooled_intervals_include_the_error_of_the_parameters():
+    """Three items leave most of a difference to the prior, and so to its estimate."""
+    rng, group = np.random.default_rng(0), np.arange(2000) % 2
+    bank = pd.DataFrame({"discrimination": 1.0, "difficulty": [-1, 0, 1]}, list("abc"))
+    X = simulate.from_model(
+        TwoPL.from_parameters(bank), theta=rng.normal(0.5 * group), random_state=1
+    ).X
+    model = MNLFA(mean="group", variance=None, dif=None, fixed=bank)
+    model.fit(X, pd.DataFrame({"group": group}))
+
+    def pooled_error(**options):
+        draws = score.plausible_values(model, n_draws=300, random_state=0, **options)
+        fits = [stats.linregress(group, values) for _, values in draws.items()]
+        return metrics.pool([fit.slope for fit in fits], [fit.stderr for fit in fits])["se"].item()
+
+    error = model.parameters().query("term == 'group'")["se"].item()
+    assert pooled_error() == pytest.approx(error, rel=0.08)
+    assert pooled_error(draw_parameters=False) < 0.8 * error
+
+
+@pytest.mark.parametrize(
+    ("options", "design"),
+    [
+        ({}, {}),
+        ({"item_type": "normal"}, {}),
+        ({"random": "1 | school"}, {}),
+        ({}, {"cluster": "school"}),
+    ],
+    ids=["grid", "chains", "random", "clusters"],
+)
+def test_people_without_answers_are_drawn_from_each_draws_own_prior(options, design):
+    rng, n = np.random.default_rng(0), 900
+    people = pd.DataFrame({"x": rng.normal(size=n), "school": np.arange(n) % 30})
+    theta = 0.6 * people[["x"]].to_numpy() + 0.8 * rng.normal(size=(n, 1))
+    X = pd.DataFrame(np.digitize(1.5 * theta + rng.logistic(size=(n, 4)), [-1, 1]))
+    X = X[:150].reindex(people.index)
+    people.loc[n - 1, "x"] = np.nan
+    model = MNLFA(mean="x", variance=None, dif=None, **options).fit(X, people, **design)
+    draws = score.plausible_values(model, n_draws=60, random_state=0)
+    assert draws.isna().any(axis=1).to_numpy().nonzero()[0].tolist() == [n - 1]
+    slopes = np.polyfit(people["x"][150:-1], draws[150:-1], 1)[0]
+    effect = model.parameters().query("term == 'x'").iloc[0]
+    assert slopes.mean() == pytest.approx(effect["estimate"], abs=0.04)
+    assert slopes.std() == pytest.approx(np.hypot(effect["se"], 0.8 / np.sqrt(750)), rel=0.3)
+    with pytest.raises(ValueError, match="SD from its mean"):
+        score.plausible_values(model.fit(X, people.fillna(999), **design))
+
+
+@pytest.mark.filterwarnings("ignore::latentscore.exceptions.LatentScoreWarning")
+def test_barely_determined_parameters_leave_the_draws_sensible(tmp_path):
+    X = simulate.response_styles(40, 5, random_state=0).X
+    for model in (GradedResponse(prior=None), MixedPCM(n_init=2), MultidimPCM(styles=["ers"])):
+        draws = score.plausible_values(model.fit(X), n_draws=100, random_state=0)
+        scores, own = model.score(), draws.filter(like="theta")
+        assert own.notna().all(axis=None)
+        assert 0.9 < (own.std(axis=1) / scores["theta_se"]).median() < 1.6
+        model.save(tmp_path / "model.json")
+        again = score.plausible_values(
+            load(tmp_path / "model.json"), X, n_draws=100, random_state=0
+        )
+        np.testing.assert_allclose(again, draws, atol=1e-5)

@@ -49,7 +49,5 @@ def with_cluster_effects(
 def _is_same(fitted: Dataset, given: Dataset) -> bool:
     if not (isinstance(fitted, InMemory) and isinstance(given, InMemory)):
         return fitted is given
-    one, other = vars(fitted.sample), vars(given.sample)
-    return all(
-        np.array_equal(one[part], other[part]) for part in ("index", "codes", "values", "design")
-    )
+    one, other = ((x.index, x.design, *x.answers) for x in (fitted.sample, given.sample))
+    return fitted is given or (len(one) == len(other) and all(map(np.array_equal, one, other)))

@@ -4,7 +4,8 @@ import numpy as np
 
 from latentscore.data import Sample
 from latentscore.engine.bifactor_nodes import Frames, piece_likelihoods
-from latentscore.engine.scoring import Scorer
+from latentscore.engine.layout import Layout
+from latentscore.model import Model
 
 _DF, _STEPS = 6, 5
 
@@ -18,7 +19,7 @@ class BifactorChain:
 
     def __init__(
         self,
-        scorer: Scorer,
+        layout: Layout,
         sample: Sample,
         rows: np.ndarray,
         latent_class: int,
@@ -26,20 +27,21 @@ class BifactorChain:
         covariance: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        model, layout, design = scorer.model, scorer.layout, sample.design[rows]
+        self._layout, self._class = layout, latent_class
+        self._people = sample.answers.take(rows), sample.design[rows]
         self._pairs, self._rng = [list(piece.group.dimensions) for piece in layout.pieces], rng
         self._general = layout.general
         moments = mean, np.einsum("ndd->nd", covariance), covariance[:, self._general]
         self._frames = Frames.from_moments(*moments, self._general)
-        self._likelihoods = piece_likelihoods(model, layout, sample.answers.take(rows), design)
-        self._prior = (
-            model.latent_mean(design, latent_class),
-            model.latent_sds(design, latent_class),
-        )
         self._z = np.zeros_like(mean)
-        self._log_ratios = self._log_ratios_at(self._z)
+        self._model: Model | None = None
 
-    def advance(self) -> np.ndarray:
+    def advance(self, model: Model) -> np.ndarray:
+        if model is not self._model:
+            self._model, design, c = model, self._people[1], self._class
+            self._likelihoods = piece_likelihoods(model, self._layout, *self._people)
+            self._prior = model.latent_mean(design, c), model.latent_sds(design, c)
+            self._log_ratios = self._log_ratios_at(self._z)
         is_general = np.arange(self._z.shape[1]) == self._general
         for changes in [is_general, ~is_general] * _STEPS:
             z = self._z.copy()

@@ -17,12 +17,14 @@ _DOUBTFUL, _ABSURD = 3.0, 30.0  # moves of the prior: θ's SDs, or units of log 
 
 
 def within_range(
-    calibration: Calibration, score: Callable[[Sample], pd.DataFrame]
+    calibration: Calibration, score: Callable[[Sample], pd.DataFrame], only_blank_rows: bool = False
 ) -> Callable[[Sample], pd.DataFrame]:
     design = calibration.schema.design
     if not (calibration.statistics and design.sources):
         return score
-    return WithinRange(calibration.model, calibration.population, design.names, score)
+    return WithinRange(
+        calibration.model, calibration.population, design.names, score, only_blank_rows
+    )
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,14 @@ class WithinRange:
     population: Population
     terms: tuple[str, ...]
     score: Callable[[Sample], pd.DataFrame]
+    only_blank_rows: bool
 
     def __call__(self, sample: Sample) -> pd.DataFrame:
         # Design columns are in SDs of the fitted sample. A rare level or a skewed covariate lies
         # far out too, so what counts is how far the prior moves.
         rows = np.flatnonzero((np.abs(sample.design) > _FAR).any(axis=1) & sample.valid)
+        if self.only_blank_rows:
+            rows = rows[sample.answers.take(rows).counts() == 0]
         if len(rows):
             self._check(sample.design[rows], sample.index[rows])
         return self.score(sample)

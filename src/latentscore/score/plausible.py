@@ -1,6 +1,8 @@
 """Random draws from each person's posterior."""
 
 import zlib
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,16 +10,22 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data import Sample
-from latentscore.data.checks import check_count, generator
+from latentscore.data.checks import check_count, check_flag, generator
 from latentscore.engine.backends.threads import ordered_map, serial_blas
-from latentscore.engine.blocks import cut
+from latentscore.engine.blocks import cut, make_block
+from latentscore.engine.estep import integrate
 from latentscore.engine.groups import GroupPosteriors
+from latentscore.engine.layout import Layout
 from latentscore.engine.modes import Likelihoods, inverse
 from latentscore.engine.rules import Grid
 from latentscore.engine.scoring import Scorer
+from latentscore.exceptions import InputError
 from latentscore.fit.clusters import with_cluster_effects
+from latentscore.inference.covariance import Uncertainty
+from latentscore.inference.draws import drawn_values
 from latentscore.inference.quadrature import chunks
-from latentscore.results.calibration import calibration_of
+from latentscore.model import Model
+from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.score.bifactor_draws import BifactorChain
 from latentscore.score.extrapolation import within_range
 from latentscore.score.grid_draws import draw_on_grid
@@ -33,13 +41,14 @@ def plausible_values(
     *,
     n_draws: int = 10,
     impact: bool = True,
+    draw_parameters: bool = True,
     random_state: Any = None,
 ) -> pd.DataFrame:
     """Draws from each person's posterior, for estimating variances, differences and regressions.
 
     Run the analysis once for each draw, and combine the results with `latentscore.metrics.pool`.
     Every variable that the analysis relates to θ must be a covariate of the model, or its effect
-    is shrunk as with EAP scores. The model's parameters are held at their estimates.
+    is shrunk as with EAP scores.
 
     With `random`, the rows of a group are drawn together. So are the fitted rows of a `cluster`,
     in a model with one factor: the clusters' share of the variance is estimated first, and the
@@ -50,21 +59,24 @@ def plausible_values(
     model, X, covariates, impact
         As in `eap`.
     n_draws : int, default=10
+    draw_parameters : bool, default=True
+        Whether each draw has its own parameters, from their covariance if the model has one.
+        Holding them spares computing it, and makes pooled intervals too short.
     random_state : int or numpy.random.Generator, optional
 
     Returns
     -------
     DataFrame
         On the index of `X`: ``theta_pv1``, ``theta_pv2``, ... for each dimension, and with latent
-        classes ``class_pv1``, ... Columns with the same number are one joint draw. A person with
-        no answers gets NaN.
+        classes ``class_pv1``, ... Columns with the same number are one joint draw. Someone with
+        no answers is drawn from their covariates alone, and gets NaN if those are missing.
 
     Notes
     -----
     Skewed posteriors keep their shape. With categorical items, one dimension and no classes,
-    draws invert the posterior's distribution function, interpolated on a grid. Otherwise
-    the class is drawn from its posterior probabilities, and θ given the class by a
-    Metropolis-Hastings chain on the exact posterior.
+    draws invert the posterior's distribution function, interpolated on a grid, and are moved to
+    its mean and SD under their own parameters. Otherwise the class is drawn from its posterior
+    probabilities, and θ given the class by a Metropolis-Hastings chain on the exact posterior.
 
     Examples
     --------
@@ -74,19 +86,52 @@ def plausible_values(
     ['theta_pv1', 'theta_pv2', 'theta_pv3']
     """
     check_count("n_draws", n_draws)
-    calibration = calibration_of(model)
+    check_flag("draw_parameters", draw_parameters)
+    calibration, rng = calibration_of(model), generator(random_state)
     scorer = calibration.scorer if impact else calibration.scorer_without_impact
-    seed, dataset = int(generator(random_state).integers(2**63)), calibration.dataset(X, covariates)
+    seed, dataset = int(rng.integers(2**63)), calibration.dataset(X, covariates)
     if impact and (clustered := with_cluster_effects(calibration, dataset)):
         scorer, dataset = Scorer(clustered[0]), clustered[1]
-    frame = partial(_frame, scorer, n_draws, seed, calibration.n_jobs)
-    return dataset.per_person(frame if X is None else within_range(calibration, frame))
+    models = [scorer.model] * n_draws
+    if draw_parameters and (uncertainty := _uncertainty(calibration)):
+        with serial_blas():
+            values = drawn_values(calibration.model, uncertainty, n_draws, rng)
+        models = [_like(scorer.model, calibration.model.with_values(v), impact) for v in values]
+    frame = partial(_frame, scorer, models, seed, calibration.n_jobs)
+    # A fit has already taken in the covariates of those who answered.
+    checked = within_range(calibration, frame, only_blank_rows=X is None)
+    return dataset.per_person(partial(_with_blank_rows, checked))
+
+
+def _uncertainty(calibration: Calibration) -> Uncertainty | None:
+    if not calibration.has_uncertainty:
+        return None
+    try:
+        return calibration.uncertainty()
+    except InputError:  # too many parameters, or one cluster
+        return None
+
+
+def _like(used: Model, drawn: Model, impact: bool) -> Model:
+    """The model that is `used` for scoring, with the values of one `drawn` around the fit."""
+    if impact and used.outer is None:
+        return drawn
+    values = used.values.copy()
+    values[used.table.item >= 0] = drawn.values[drawn.table.item >= 0]
+    return replace(used, values=values, outer=used.outer and drawn)
+
+
+def _with_blank_rows(function: Callable[[Sample], pd.DataFrame], sample: Sample) -> pd.DataFrame:
+    """Whoever has covariates has a posterior, if only the prior."""
+    return function(replace(sample, valid=sample.design[:, 0] != 0))
 
 
 def _frame(
-    scorer: Scorer, n_draws: int, seed: int, n_jobs: int | None, sample: Sample
+    scorer: Scorer, models: list[Model], seed: int, n_jobs: int | None, sample: Sample
 ) -> pd.DataFrame:
-    model, size = scorer.model, len(scorer.model.dimensions)
+    """A draw under each of the `models`, which differ from the scorer's only in their values."""
+    model, size, n_draws = scorer.model, len(scorer.model.dimensions), len(models)
+    layout, is_fixed = scorer.layout, models[0] is model
     names = [*model.dimensions, *["class"] * model.has_classes]
     draws = np.full((len(names), n_draws, len(sample.index)), np.nan)
 
@@ -100,28 +145,44 @@ def _frame(
         rng, (theta, weights) = generator_for(rows), scorer.on_nodes(sample, rows, grid)
         for part in chunks(len(rows), 32 * grid.size):
             draws[0][:, rows[part]] = draw_on_grid(theta.ravel(), weights[part, 0], n_draws, rng).T
+        if not is_fixed:
+            block = make_block(sample, rows, scorer.answer_keys)
+            at, cell = block.positions, block.cell_of_row
+            mean, variance = moments.estimates[at, 0, 0], moments.covariances[at, 0, 0, 0]
+            for draw, own in zip(draws[0], models, strict=True):
+                out = integrate(block, own, layout, grid)
+                stretch = np.sqrt(out.covariances[cell, 0, 0, 0] / variance)
+                draw[at] = out.means[cell, 0, 0] + stretch * (draw[at] - mean)
 
     def by_chains(rows: np.ndarray) -> None:
         chain_type = BifactorChain if scorer.layout.pieces else _Chain
         (_, probabilities, means, covariances), rng = moments, generator_for(rows)
-        below = probabilities[rows].cumsum(axis=1)[:, :-1]
-        classes = (below < rng.random((n_draws, len(rows), 1))).sum(axis=2)
+        shares = probabilities[None, rows]
+        if model.n_classes > 1 and not is_fixed:
+            block = make_block(sample, rows, scorer.answer_keys)
+            found = [integrate(block, own, layout, rule).class_probabilities for own in models]
+            shares = np.array(found)[:, np.argsort(block.positions)]
+        classes = (shares.cumsum(axis=2)[..., :-1] < rng.random((n_draws, len(rows), 1))).sum(
+            axis=2
+        )
         theta = np.empty((n_draws, len(rows), size))
         for c in np.unique(classes).tolist():
             is_needed = (classes == c).any(axis=0)
             own = rows[is_needed]
-            chain = chain_type(scorer, sample, own, c, means[own, c], covariances[own, c], rng)
-            chain.advance()
-            for draw, drawn_class in zip(theta, classes, strict=True):
-                draw[drawn_class == c] = chain.advance()[drawn_class[is_needed] == c]
+            chain = chain_type(layout, sample, own, c, means[own, c], covariances[own, c], rng)
+            chain.advance(models[0])
+            for draw, drawn_class, each in zip(theta, classes, models, strict=True):
+                draw[drawn_class == c] = chain.advance(each)[drawn_class[is_needed] == c]
         draws[:size, :, rows], draws[size:, :, rows] = theta.transpose(2, 0, 1), classes
 
     def in_groups(groups: GroupPosteriors) -> None:
-        rows = groups.block.positions
-        drawn = draw_in_groups(groups, n_draws, generator_for(rows))
-        if model.outer is not None:
-            drawn = model.outer.theta_at(drawn.T[..., None], sample.design[rows])[..., 0].T
-        draws[0][:, rows] = drawn
+        rows, rng = groups.block.positions, generator_for(groups.block.positions)
+        under = (GroupPosteriors(groups.block, own, layout, groups.rule) for own in models)
+        drawn = draw_in_groups([groups] * n_draws if is_fixed else under, rng)
+        for draw, theta, own in zip(draws[0], drawn, models, strict=True):
+            if own.outer is not None:
+                theta = own.outer.theta_at(theta[:, None, None], sample.design[rows])[:, 0, 0]
+            draw[rows] = theta
 
     if model.n_random_effects:
         scorer.for_groups(sample, in_groups, n_jobs)
@@ -149,7 +210,7 @@ class _Chain:
 
     def __init__(
         self,
-        scorer: Scorer,
+        layout: Layout,
         sample: Sample,
         rows: np.ndarray,
         latent_class: int,
@@ -157,28 +218,45 @@ class _Chain:
         covariance: np.ndarray,
         rng: np.random.Generator,
     ) -> None:
-        model, design, size = scorer.model, sample.design[rows], mean.shape[1]
-        self._likelihoods = Likelihoods(model, scorer.layout, sample.answers, rows, design)
-        self._class, self._rng = latent_class, rng
-        self._prior_mean = model.latent_mean(design, latent_class)
-        self._whitener, self._shape = inverse(model.latent_root(design, latent_class)), model.shape
+        self._layout, self._sample, self._rows = layout, sample, rows
+        self._class, self._rng, size = latent_class, rng, mean.shape[1]
         self._centre, self._root = mean, np.linalg.cholesky(covariance)
         self._df, self._steps = 4 + 2 * size, 4 + 3 * size
-        self._theta, self._log_ratio = mean.copy(), np.full(len(rows), -np.inf)
+        self._t, self._log_ratio = np.zeros_like(mean), np.full(len(rows), -np.inf)
+        self._model: Model | None = None
 
-    def advance(self) -> np.ndarray:
-        """Take enough steps that nearly everyone has moved, and give the new θ."""
-        rng, df, (n, size) = self._rng, self._df, self._theta.shape
+    def advance(self, model: Model) -> np.ndarray:
+        """Take enough steps under this model that nearly everyone has moved, and give the new θ."""
+        rng, df, (n, size) = self._rng, self._df, self._t.shape
+        if model is not self._model:
+            has_moved, self._model = self._model is not None, model
+            self._log_ratio_at = self._target(model)
+            self._log_ratio = self._log_ratio_at(self._t) if has_moved else self._log_ratio
         for _ in range(self._steps):
             t = rng.standard_normal((n, size)) * np.sqrt(df / rng.chisquare(df, (n, 1)))
-            proposal = self._centre + np.einsum("nij,nj->ni", self._root, t)
-            z = np.einsum("nij,nj->ni", self._whitener, proposal - self._prior_mean)
-            log_ratio = (
-                self._likelihoods.at(proposal, self._class).loglik
-                + (-z * z / 2 if self._shape is None else self._shape.log_density(z)).sum(axis=1)
-                + 0.5 * (df + size) * np.log1p(np.einsum("ni,ni->n", t, t) / df)
-            )
+            log_ratio = self._log_ratio_at(t)
             moves = log_ratio + rng.standard_exponential(n) > self._log_ratio
-            np.copyto(self._theta, proposal, where=moves[:, None])
+            np.copyto(self._t, t, where=moves[:, None])
             np.copyto(self._log_ratio, log_ratio, where=moves)
-        return self._theta
+        return self._theta(self._t)
+
+    def _theta(self, t: np.ndarray) -> np.ndarray:
+        return self._centre + np.einsum("nij,nj->ni", self._root, t)
+
+    def _target(self, model: Model) -> Callable[[np.ndarray], np.ndarray]:
+        """The log of the posterior's density over the proposal's, up to a constant."""
+        sample, rows, c, df, shape = self._sample, self._rows, self._class, self._df, model.shape
+        design = sample.design[rows]
+        likelihoods = Likelihoods(model, self._layout, sample.answers, rows, design)
+        prior_mean, whitener = model.latent_mean(design, c), inverse(model.latent_root(design, c))
+
+        def log_ratio(t: np.ndarray) -> np.ndarray:
+            theta = self._theta(t)
+            z = np.einsum("nij,nj->ni", whitener, theta - prior_mean)
+            return (
+                likelihoods.at(theta, c).loglik
+                + (-z * z / 2 if shape is None else shape.log_density(z)).sum(axis=1)
+                + 0.5 * (df + t.shape[1]) * np.log1p(np.einsum("ni,ni->n", t, t) / df)
+            )
+
+        return log_ratio

@@ -10,6 +10,7 @@ from scipy.special import chdtrc, ndtri
 from latentscore.engine.backends.threads import ordered_map, serial_blas
 from latentscore.engine.scoring import Posterior
 from latentscore.inference.quadrature import chunks
+from latentscore.metrics.clustered import corrected
 from latentscore.metrics.posteriors import Answers, Posteriors
 from latentscore.metrics.respondents import Respondents
 from latentscore.metrics.sum_scores import run_numbers
@@ -43,10 +44,16 @@ class _Sums(NamedTuple):
     residuals: np.ndarray  # (items, contrasts, 1)
     sensitivity: np.ndarray  # (items, contrasts, contrasts): the covariance with weights
     covariance: np.ndarray  # and with variance weights
+    by_cluster: np.ndarray  # (items, contrasts, clusters or 0): the residuals
 
 
 def item_fit(
-    model: Any, X: Any = None, covariates: Any = None, *, sample_weight: Any = None
+    model: Any,
+    X: Any = None,
+    covariates: Any = None,
+    *,
+    sample_weight: Any = None,
+    cluster: Any = None,
 ) -> pd.DataFrame:
     """Infit, outfit, and a test of the shape of each item's curve.
 
@@ -63,6 +70,9 @@ def item_fit(
     covariates : DataFrame, optional
     sample_weight : array-like, optional
         Weights for `X`, of the estimator's `weight_type`. The fitted people keep their own.
+    cluster : array-like, optional
+        Likewise, as in `TwoPL.fit`. With clusters, ``chi2`` is divided by its design effect, and
+        ``p_value`` is that of Rao and Scott's F test.
 
     Returns
     -------
@@ -88,7 +98,7 @@ def item_fit(
     >>> bool(fit["infit"].between(0.8, 1.2).all())
     True
     """
-    people = Respondents.of(model, X, covariates, sample_weight)
+    people = Respondents.of(model, X, covariates, sample_weight, cluster)
     calibration = people.calibration
     table = np.empty((len(calibration.model.items), len(_COLUMNS)))
     with serial_blas():
@@ -216,13 +226,20 @@ def _sums(people: Respondents, answers: Answers, means: np.ndarray, plan: _Plan)
         top = np.dstack([_products(contrasts * (by * variance), contrasts), across])
         return np.hstack([top, np.dstack([across.swapaxes(1, 2), within])])
 
-    by_category = _products((answer == categories[:, None, None]) - predicted, weights[None])
+    unexpected = (answer == categories[:, None, None]) - predicted
+    by_category = _products(unexpected, weights[None])
     residuals = np.hstack([_products(contrasts, (weights * (given - mean))[None]), by_category])
     terms = np.array([weights, weights * variance, weights * variance * theta])
     sensitivity = covariance(weights)
     spread = sensitivity if (weights == variance_weights).all() else covariance(variance_weights)
     groups = _products(terms, contrasts[:_N_GROUPS])
-    return _Sums(mean_squares, groups, residuals, sensitivity, spread)
+    by_cluster = residuals[..., :0]
+    if people.clusters is not None:
+        size, own = people.clusters.max() + 1, [*contrasts * (given - mean), *unexpected]
+        places = (people.clusters[rows] + size * np.arange(len(rows))[:, None]).ravel()
+        sums = [np.bincount(places, (each * weights).ravel(), size * len(rows)) for each in own]
+        by_cluster = np.reshape(sums, (len(own), len(rows), size)).swapaxes(0, 1)
+    return _Sums(mean_squares, groups, residuals, sensitivity, spread, by_cluster)
 
 
 def _products(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -274,10 +291,14 @@ def _test(sums: _Sums, plan: _Plan) -> tuple[np.ndarray, ...]:
     tested = (merged - slopes.swapaxes(1, 2) @ turned @ nuisance) / np.sqrt(variance)[..., None]
     values, vectors = np.linalg.eigh(tested @ sums.covariance @ tested.swapaxes(1, 2))
     kept = values > 1e-6
-    squares = np.square(vectors.swapaxes(1, 2) @ tested @ sums.residuals)[..., 0]
+    whitener = vectors.swapaxes(1, 2) @ tested / np.sqrt(np.where(kept, values, np.inf))[..., None]
     df = kept.sum(axis=1)
-    chi2 = np.where(df > 0, (squares / np.where(kept, values, np.inf)).sum(axis=1), np.nan)
-    return rmsd, chi2, df, chdtrc(df, chi2)
+    chi2 = np.where(df > 0, np.square(whitener @ sums.residuals).sum(axis=(1, 2)), np.nan)
+    if not sums.by_cluster.size:
+        return rmsd, chi2, df, chdtrc(df, chi2)
+    by_cluster = (whitener @ sums.by_cluster).swapaxes(1, 2)
+    design_effects, p_values = np.transpose(list(map(corrected, chi2, df, by_cluster)))
+    return rmsd, chi2 / design_effects, df, p_values
 
 
 def _merged_groups(sums: _Sums, is_categorical: bool) -> np.ndarray:

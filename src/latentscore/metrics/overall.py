@@ -1,5 +1,7 @@
 """The fit of the whole model."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,7 @@ from latentscore.data.checks import check_confidence
 from latentscore.data.limits import check_limit
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
+from latentscore.metrics.clustered import corrected
 from latentscore.metrics.dependence import correlations
 from latentscore.metrics.margins import Margins
 from latentscore.metrics.respondents import Respondents
@@ -32,6 +35,7 @@ def overall_fit(
     *,
     confidence: float = 0.9,
     sample_weight: Any = None,
+    cluster: Any = None,
 ) -> pd.Series:
     """Test whether the model reproduces each item's answers and each pair's association.
 
@@ -43,7 +47,7 @@ def overall_fit(
     Parameters
     ----------
     model : fitted estimator
-    X, covariates, sample_weight : optional
+    X, covariates, sample_weight, cluster : optional
         As for `item_fit`.
     confidence : float, default=0.9
         The level of the RMSEA's interval.
@@ -64,7 +68,7 @@ def overall_fit(
     [False, True]
     """
     check_confidence(confidence)
-    people = Respondents.of(model, X, covariates, sample_weight)
+    people = Respondents.of(model, X, covariates, sample_weight, cluster)
     items = people.calibration.model.items
     require_categorical(people.calibration, range(len(items)), "C2", _ADVICE)
     n_margins = sum(sum(item.used) - 1 for item in items) + len(items) * (len(items) - 1) // 2
@@ -77,30 +81,41 @@ def overall_fit(
         if not (kept & margins.is_pair).any():
             raise InputError(f"C2 needs {_FEWEST_PEOPLE} people who answered the same two items.")
         is_estimated = X is None or people.were_fitted()
-        c2, df = _c2(margins, observed.margins - expected.margins, kept, is_estimated)
+        residuals = np.array([observed.margins - expected.margins, *_by_cluster(people)])
+        c2, df, by_cluster = _c2(margins, residuals, kept, is_estimated)
         unrelated = Margins(people, _unrelated_items(people))
-        null = _c2(unrelated, observed.margins - unrelated.expected().margins, kept, True)
+        residuals = observed.margins - unrelated.expected().margins
+        null_c2, null_df, _ = _c2(unrelated, residuals[None], kept, True)
     if df < 1:
         raise InputError(
             f"C2 has no degrees of freedom: the model's parameters can reproduce all {kept.sum()} "
             "margins. It takes more items, or fewer classes or dimensions."
         )
+    effect, p_value = corrected(c2, df, by_cluster) if len(by_cluster) else (1.0, chdtrc(df, c2))
+    c2, gains = c2 / effect, _gains(c2 / effect, df, null_c2 / effect, null_df)
     apart = correlations(observed.pairs) - correlations(expected.pairs)
     apart = apart[kept[margins.is_pair]]
     tail = (1 - confidence) / 2
     misfit = [max(c2 - df, 0), _noncentrality(c2, df, 1 - tail), _noncentrality(c2, df, tail)]
-    rmsea = np.sqrt(np.divide(misfit, df * (sizes[kept & margins.is_pair].mean() - 1)))
+    rmsea = np.sqrt(effect * np.divide(misfit, df * (sizes[kept & margins.is_pair].mean() - 1)))
     return pd.Series(
-        [c2, df, chdtrc(df, c2), *rmsea, np.sqrt(np.nanmean(apart**2)), *_gains(c2, df, *null)],
+        [c2, df, p_value, *rmsea, np.sqrt(np.nanmean(apart**2)), *gains],
         ["c2", "df", "p_value", "rmsea", "rmsea_low", "rmsea_high", "srmsr", "cfi", "tli"],
     )
 
 
+def _by_cluster(people: Respondents) -> Iterator[np.ndarray]:
+    """Each cluster's observed margins less its expected ones."""
+    for number in range(0 if people.clusters is None else people.clusters.max() + 1):
+        own = Margins(replace(people, weights=people.weights * (people.clusters == number)))
+        yield own.observed().margins - own.expected().margins
+
+
 def _c2(
     margins: Margins, residuals: np.ndarray, kept: np.ndarray, is_estimated: bool
-) -> tuple[float, int]:
+) -> tuple[float, int, np.ndarray]:
     jacobian = margins.jacobian()[kept] if is_estimated else np.zeros((kept.sum(), 0))
-    return _quadratic_form(residuals[kept], margins.covariance()[np.ix_(kept, kept)], jacobian)
+    return _quadratic_form(residuals[:, kept].T, margins.covariance()[np.ix_(kept, kept)], jacobian)
 
 
 def _unrelated_items(people: Respondents) -> Model:
@@ -130,19 +145,23 @@ def _gains(c2: float, df: int, null_c2: float, null_df: int) -> tuple[float, flo
 
 def _quadratic_form(
     residuals: np.ndarray, covariance: np.ndarray, jacobian: np.ndarray
-) -> tuple[float, int]:
-    """The squared length of the whitened residuals that no change of parameters could remove."""
+) -> tuple[float, int, np.ndarray]:
+    """The squared length of the whitened residuals that no change of parameters could remove.
+
+    The first column has the residuals. Any others are parts of them, and come back whitened too.
+    """
     covariance[np.diag_indices(len(residuals))] *= 1 + 1e-12
     root = linalg.cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
-    whitened = linalg.solve_triangular(root, np.column_stack([residuals, jacobian]), lower=True)
-    residuals, jacobian = whitened[:, 0], whitened[:, 1:]
+    whitened = linalg.solve_triangular(root, np.hstack([residuals, jacobian]), lower=True)
+    residuals, jacobian = np.hsplit(whitened, residuals.shape[1:])
     jacobian = jacobian / np.maximum(np.linalg.norm(jacobian, axis=0), 1e-300)
     slopes, _, rank, _ = np.linalg.lstsq(jacobian, residuals, rcond=1e-7)
-    return np.square(residuals - jacobian @ slopes).sum(), len(residuals) - int(rank)
+    left = (residuals - jacobian @ slopes).T
+    return left[0] @ left[0], len(residuals) - int(rank), left[1:]
 
 
 def _noncentrality(chi2: float, df: int, below: float) -> float:
     """The noncentrality at which a share `below` of the distribution lies under `chi2`."""
-    if chndtr(chi2, df, 0) <= below:
-        return 0.0
+    if not chndtr(chi2, df, 0) > below:
+        return 0 * chi2
     return brentq(lambda value: chndtr(chi2, df, value) - below, 0, chi2 + 20 * np.sqrt(chi2) + 100)

@@ -10,6 +10,7 @@ import numpy as np
 from latentscore.data import Sample, as_table
 from latentscore.engine.scoring import Posterior
 from latentscore.exceptions import InputError
+from latentscore.metrics.clustered import cluster_numbers
 from latentscore.model.item_curves import ItemCurves
 from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.results.random_effects import refuse_groups
@@ -27,18 +28,27 @@ class Respondents:
 
     @classmethod
     def of(
-        cls, model: Any, X: Any, covariates: Any, sample_weight: Any = None, in_groups: bool = False
+        cls,
+        model: Any,
+        X: Any,
+        covariates: Any,
+        sample_weight: Any = None,
+        cluster: Any = None,
+        *,
+        in_groups: bool = False,
     ) -> "Respondents":
         """`in_groups` says that the caller's result holds for dependent rows too."""
         calibration = calibration_of(model)
         if not in_groups:
             refuse_groups(calibration, "This statistic")
-        if sample_weight is None:
+        if sample_weight is None and cluster is None:
             sample = calibration.sample(X, covariates)
         elif X is None:
-            raise InputError("sample_weight was given without X. The fit's own weights are kept.")
+            raise InputError(
+                "sample_weight or cluster was given without X. The fitted people keep their own."
+            )
         else:
-            sample = calibration.schema.encode(as_table(X, covariates, sample_weight))
+            sample = calibration.schema.encode(as_table(X, covariates, sample_weight, cluster))
         weights = sample.valid * (1.0 if sample.weights is None else sample.weights)
         if not weights.any():
             raise InputError("Nobody in X has an answer and a positive weight.")
@@ -52,6 +62,12 @@ class Respondents:
     def rows(self) -> np.ndarray:
         """The positions of those who count."""
         return np.flatnonzero(self.weights)
+
+    @cached_property
+    def clusters(self) -> np.ndarray | None:
+        """Each row's, numbered from 0."""
+        labels = self.sample.clusters
+        return None if labels is None else cluster_numbers(labels, self.weights > 0)
 
     def posterior(self, method: str = "eap") -> Posterior:
         return self.calibration.scorer.score(self.sample, method, self.calibration.n_jobs)

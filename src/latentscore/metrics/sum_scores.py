@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from scipy.special import chdtrc
 
 from latentscore.data.limits import check_limit
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
+from latentscore.metrics.clustered import corrected
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Status
 from latentscore.results.labels import item_index
@@ -20,7 +22,12 @@ _ADVICE = "metrics.item_fit has no such limit."
 
 
 def s_x2(
-    model: Any, X: Any = None, covariates: Any = None, *, sample_weight: Any = None
+    model: Any,
+    X: Any = None,
+    covariates: Any = None,
+    *,
+    sample_weight: Any = None,
+    cluster: Any = None,
 ) -> pd.DataFrame:
     """The S-X² item fit test of Orlando and Thissen (2000), and of Kang and Chen (2008).
 
@@ -31,7 +38,7 @@ def s_x2(
     Parameters
     ----------
     model : fitted estimator
-    X, covariates, sample_weight : optional
+    X, covariates, sample_weight, cluster : optional
         As for `item_fit`. Everyone must have answered every item, or none.
 
     Returns
@@ -47,7 +54,7 @@ def s_x2(
     >>> list(metrics.s_x2(model).columns)
     ['s_x2', 'df', 'p_value', 'rmsea']
     """
-    people = Respondents.of(model, X, covariates, sample_weight)
+    people = Respondents.of(model, X, covariates, sample_weight, cluster)
     calibration, rows = people.calibration, people.rows
     core, codes = calibration.model, people.sample.codes[rows]
     require_categorical(calibration, range(len(core.items)), "S-X²", _ADVICE)
@@ -74,6 +81,7 @@ def s_x2(
         n_parameters[sharing] = n_parameters[sharing].mean()  # any of them could hold the free ones
     sums = sum(np.take(item.points, own) for item, own in zip(core.items, codes.T, strict=True))
     chi2, df = np.zeros(len(joint)), np.zeros(len(joint), int)
+    effects, p_values = np.ones(len(joint)), np.empty(len(joint))
     for width in {table.shape[1] for table in joint.values()}:
         items = [index for index, table in joint.items() if table.shape[1] == width]
         expected, cells = np.array([joint[index] for index in items]), sums * width
@@ -81,16 +89,51 @@ def s_x2(
         observed = np.reshape(counts, expected.shape)
         expected *= (observed.sum(axis=2) / np.maximum(expected.sum(axis=2), 1e-300))[..., None]
         # The lowest and the highest sum leave no choice of answer.
-        chi2[items], df[items] = _pearson(observed[:, 1:-1].T, expected[:, 1:-1].T)
-    df = np.maximum(df - n_parameters, 0)
+        chi2[items], free, merged = _pearson(observed[:, 1:-1].T, expected[:, 1:-1].T)
+        df[items] = np.maximum(free - n_parameters[items], 0)
+        p_values[items] = chdtrc(np.where(df[items] > 0, df[items], np.nan), chi2[items])
+        if people.clusters is None:
+            continue
+        clusters = people.clusters[rows]
+        shape = (clusters.max() + 1, n_sums, width)
+        for index, own, targets in zip(items, expected[:, 1:-1], merged.T, strict=True):
+            places = np.ravel_multi_index((clusters, sums, codes[:, index]), shape)
+            tables = np.bincount(places, weights, np.prod(shape)).reshape(shape)[:, 1:-1]
+            parts = _whitened(tables, own, targets, core.items[index].points, n_parameters[index])
+            effects[index], p_values[index] = corrected(chi2[index], df[index], parts)
     left = np.where(df > 0, df, np.nan)
-    rmsea = np.sqrt(np.maximum(chi2 - left, 0) / (left * (weights.sum() - 1)))
-    columns = {"s_x2": chi2, "df": df, "p_value": chdtrc(left, chi2), "rmsea": rmsea}
+    rmsea = np.sqrt(np.maximum(chi2 - left * effects, 0) / (left * (weights.sum() - 1)))
+    columns = {"s_x2": chi2 / effects, "df": df, "p_value": p_values, "rmsea": rmsea}
     return pd.DataFrame(columns, item_index(calibration.schema))
 
 
-def _pearson(observed: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pearson's statistic and the number of free cells, after merging the sparse ones.
+def _whitened(
+    tables: np.ndarray, expected: np.ndarray, merged: np.ndarray, points: Any, n_parameters: int
+) -> np.ndarray:
+    """Each cluster's Pearson residuals, less what the item's parameters would take up.
+
+    All tables end in (sum scores, answers), and `merged` numbers their cells.
+    """
+    shares, cells = (
+        expected / np.maximum(expected.sum(axis=1, keepdims=True), 1e-300),
+        merged.ravel(),
+    )
+    merging = csr_array((np.ones(len(cells)), (cells, range(len(cells)))))
+    sds = np.sqrt(np.maximum(merging @ expected.ravel(), 1e-300))[:, None]
+
+    def residuals(counts: np.ndarray) -> np.ndarray:
+        apart = counts - shares * counts.sum(axis=2, keepdims=True)
+        return merging @ apart.reshape(len(apart), expected.size).T / sds
+
+    # An intercept makes one answer likelier, and a loading the high ones among high sums.
+    answers = np.eye(len(points))[expected.any(axis=0)][1:]
+    moves = [*answers[:, None] * expected, np.outer(range(len(expected)), points) * expected]
+    found, absorbed = residuals(tables), residuals(np.array(moves)[:n_parameters])
+    return (found - absorbed @ np.linalg.lstsq(absorbed, found)[0]).T
+
+
+def _pearson(observed: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Pearson's statistic, the number of free cells, and the cell into which each was merged.
 
     The tables have shape (answers, sum scores, items).
     """
@@ -100,13 +143,13 @@ def _pearson(observed: np.ndarray, expected: np.ndarray) -> tuple[np.ndarray, np
         return np.bincount(targets.ravel(), table.ravel(), table.size).reshape(table.shape)
 
     rows = run_numbers(expected.sum(axis=0) - expected.max(axis=0), _LEAST_EXPECTED)
-    targets = places[:, :1] + rows * expected.shape[2]
-    observed, expected = moved(observed, targets), moved(expected, targets)
+    first = places[:, :1] + rows * expected.shape[2]
+    observed, expected = moved(observed, first), moved(expected, first)
     cells = run_numbers(expected, _LEAST_EXPECTED)
     targets = places[:1] + cells * rows.size
     observed, expected = moved(observed, targets), moved(expected, targets)
     chi2 = (np.square(observed - expected) / np.maximum(expected, 1e-300)).sum(axis=(0, 1))
-    return chi2, cells[-1].sum(axis=0)
+    return chi2, cells[-1].sum(axis=0), targets.take(first) // expected.shape[2]
 
 
 def run_numbers(sizes: np.ndarray, least: float) -> np.ndarray:

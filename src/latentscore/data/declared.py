@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from latentscore.data.checks import check_choice
+from latentscore.data.formula.background import pca_calls
 from latentscore.data.formula.covariates import Covariate
 from latentscore.data.formula.design import Design
 from latentscore.data.formula.expressions import LEARNED, NAME, Node, parse_expression, unquoted
@@ -114,6 +115,11 @@ def declare_design(
 
 def _factor(text: str, levels: Mapping[str, tuple[Any, ...]]) -> Node:
     """One factor of a column's name, with its level if it has one."""
+    if pca_calls(text):
+        raise InputError(
+            f"The term {shown(text)} depends on data that an item bank does not have. Keep the "
+            "model whole with save, or leave these rows out."
+        )
     brackets = (LEVEL.fullmatch(text, at) for at in range(1, len(text)) if text[at] == "[")
     splits = [(text[: match.start()], level_in(match)) for match in brackets if match]
     for head, level in splits:

@@ -10,10 +10,11 @@ from latentscore.data.formula.design import Design
 from latentscore.data.groups import with_index_as_covariates
 from latentscore.data.items.answers import Codebook, ItemTally
 from latentscore.data.items.scales import learn_items
+from latentscore.data.learn_background import Gather, roles_and_background
 from latentscore.data.learn_design import learn_design
 from latentscore.data.options import ReadOptions
 from latentscore.data.partition import Ask, Partition, Sample
-from latentscore.data.roles import Header, Roles, assign_roles
+from latentscore.data.roles import Header, Roles
 from latentscore.data.schema import Schema
 from latentscore.data.screening.measurements import refuse_coded_measurements
 from latentscore.data.screening.screen import screen_answers
@@ -21,8 +22,6 @@ from latentscore.data.screening.window import through_a_window
 from latentscore.data.tables.layout import explaining_layout, layout_fault
 from latentscore.data.tables.table import Table, as_table
 from latentscore.exceptions import DataWarning, InputError, warn
-
-Gather = Callable[[Callable[[Table], Any]], list[Any]]
 
 
 def learn_schema(gather: Gather, options: ReadOptions, like: Table | None = None) -> Schema:
@@ -46,7 +45,7 @@ def learn_schema(gather: Gather, options: ReadOptions, like: Table | None = None
     if any(other != header for other in others):
         raise InputError("The partitions have different columns. Give them all the same ones.")
     with explaining_layout(lambda: gather(layout_fault)[:1]):
-        roles = assign_roles(header, options)
+        roles = roles_and_background(gather, header, options)
         run = partial(_run, _opener(roles, options))
         return _learn(lambda task: gather(partial(run, task)), header, roles, options, False)[0]
 
@@ -95,7 +94,7 @@ def read_answers(
 def _read(table: Table, options: ReadOptions, descriptive: bool) -> tuple[Schema, Sample]:
     header = Header.of(table)
     with explaining_layout(lambda: [layout_fault(table)]):
-        roles = assign_roles(header, options)
+        roles = roles_and_background(lambda task: [task(table)], header, options)
         partition = _opener(roles, options)(table)
         schema, book = _learn(lambda task: [task(partition)], header, roles, options, descriptive)
         return schema, partition.sample(book, schema.design, schema.group)
@@ -107,6 +106,7 @@ def _opener(roles: Roles, options: ReadOptions) -> Callable[[Table], Partition]:
         items=roles.items,
         covariates={name: usage.missing for name, usage in roles.usages.items()},
         missing_covariates=options.missing_covariates,
+        background=roles.background,
     )
 
 
@@ -131,7 +131,7 @@ def _learn(
     screen_answers(*screened, options, bool(roles.usages))
     for note in notes:
         warn(note, DataWarning)
-    design = Design(missing_covariates=options.missing_covariates)
+    design = Design(missing_covariates=options.missing_covariates, background=roles.background)
     if roles.usages:
         design = learn_design(ask, book, roles, design)
     return Schema(items, left_out, design, header.X, header.covariates, options.group), book

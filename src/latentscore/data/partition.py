@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.coded import Coded, Dense, Listed, compact
-from latentscore.data.formula.covariates import Sources
+from latentscore.data.formula.background import Background, sources_in
 from latentscore.data.formula.design import Design
 from latentscore.data.groups import Groups
 from latentscore.data.items.answers import Answers, Codebook, Encoded
@@ -72,6 +72,7 @@ class Partition:
         items: Sequence[ItemCoding],
         covariates: Mapping[str, frozenset[Key]],
         missing_covariates: str,
+        background: Background | None = None,
     ) -> None:
         if table.is_long and items[0].omitted_is_wrong:
             raise InputError(
@@ -79,7 +80,7 @@ class Partition:
                 "Give omitted answers a row with a wrong code, or pass a wide table."
             )
         self.table, self.items = table, items
-        self.sources = Sources([table.covariates, table.X], covariates)
+        self.sources = sources_in([table.covariates, table.X], covariates, background)
         n = len(table.X)
         self.counted = np.ones(n, np.bool_) if table.weights is None else table.weights > 0
         if missing_covariates == "drop":

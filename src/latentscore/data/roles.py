@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from latentscore.data.formula.background import Background
 from latentscore.data.formula.covariates import Usage
 from latentscore.data.formula.expressions import Node
 from latentscore.data.formula.grammar import parse_formula
@@ -42,6 +43,7 @@ class Roles(NamedTuple):
     usages: dict[str, Usage]
     dot: tuple[str, ...]
     formulas: tuple[str, ...]
+    background: Background | None = None
 
 
 def assign_roles(header: Header, options: ReadOptions) -> Roles:
@@ -79,7 +81,7 @@ def assign_roles(header: Header, options: ReadOptions) -> Roles:
         shared = {name for name in header.X if isinstance(name, str) and name in beside}
         taken |= shared if len(shared) < len(set(header.X)) else shared & mentioned.keys()
         names = [name for name in header.X if name not in taken]
-        row_numbers = [name for name in names if _is_saved_index(name)]
+        row_numbers = [name for name in names if is_saved_index(name)]
         names = [name for name in names if name not in row_numbers]
     else:
         names = known_names(options.items, header.X, "items", "a column of X")
@@ -103,7 +105,7 @@ def assign_roles(header: Header, options: ReadOptions) -> Roles:
     if any("." in formula.steps for formula in formulas.values()):
         aside = {*header.reserved, *(name for name in names if isinstance(name, str))}
         dot = [name for name in beside if name not in aside]
-        row_numbers += [name for name in dot if _is_saved_index(name)]
+        row_numbers += [name for name in dot if is_saved_index(name)]
         dot += [name for name in map(str, header.X) if name in named and name not in beside]
         dot = [name for name in dict.fromkeys(dot) if name not in (*row_numbers, *header.reserved)]
         reached = factors([Node("name", name) for name in dot])
@@ -125,12 +127,18 @@ def assign_roles(header: Header, options: ReadOptions) -> Roles:
     if isinstance(options.missing_values, Mapping):
         columns = [*header.X, *header.covariates]
         known_names(list(options.missing_values), columns, "missing_values", "a column")
-        by_text = {str(name): codes for name, codes in options.missing_values.items()}
-        for name, codes in zip(list(usages), missing_codes(by_text, list(usages)), strict=True):
-            usages[name] = usages[name]._replace(
-                missing=codes, complete=name in by_text and not codes
-            )
+    usages = with_missing_codes(usages, options)
     return Roles(_drafts(names, header, options), usages, tuple(dot), tuple(formulas))
+
+
+def with_missing_codes(usages: dict[str, Usage], options: ReadOptions) -> dict[str, Usage]:
+    if not isinstance(options.missing_values, Mapping):
+        return usages
+    by_text = {str(name): codes for name, codes in options.missing_values.items()}
+    return {
+        name: usages[name]._replace(missing=codes, complete=name in by_text and not codes)
+        for name, codes in zip(usages, missing_codes(by_text, list(usages)), strict=True)
+    }
 
 
 def _with_group(header: Header, group: str, mentioned: Mapping[str, None]) -> Header:
@@ -158,7 +166,7 @@ def _is_a_row_of_answers(names: tuple[Any, ...]) -> bool:
     return bool(stems) and numbers != sorted(numbers)
 
 
-def _is_saved_index(name: Any) -> bool:
+def is_saved_index(name: Any) -> bool:
     return isinstance(name, str) and _SAVED_INDEX.fullmatch(name) is not None
 
 

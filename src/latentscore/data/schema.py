@@ -120,7 +120,9 @@ class Schema:
         else:
             check_absent_items(table.X, self.items, known.union(table.reserved))
         missing = {name: source.missing for name, source in design.sources.items()}
-        partition = Partition(table, self.items, missing, design.missing_covariates)
+        partition = Partition(
+            table, self.items, missing, design.missing_covariates, design.background
+        )
         return partition.sample(self.codebook, design, self.group)
 
     def decode(self, codes: np.ndarray, values: np.ndarray | None = None) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from latentscore.data.formula.background import Background, n_coded
 from latentscore.data.formula.covariates import Covariate
 from latentscore.data.formula.design import Design
 from latentscore.data.formula.expressions import LEARNED, Node, parse_expression
@@ -44,17 +45,7 @@ def fields_to_dict(
         "x_columns": _as_lists(x_columns),
         "covariate_columns": _as_lists(others),
         "design": {
-            "covariates": [
-                {
-                    "name": source.name,
-                    "typical": source.typical,
-                    "levels": list(source.levels),
-                    "continuous": source.continuous,
-                    "missing": sorted(source.missing, key=sort_key),
-                    **({"rebased": True} if source.rebased else {}),
-                }
-                for source in design.sources.values()
-            ],
+            "covariates": list(map(_covariate_to_dict, design.sources.values())),
             "columns": [
                 {
                     "parts": [_part_to_dict(*part) for part in recipe],
@@ -67,7 +58,27 @@ def fields_to_dict(
             "learned": {text: list(state) for text, state in design.states.items()},
             "dot": list(design.dot),
             "missing_covariates": design.missing_covariates,
+            **({"background": _background_to_dict(design.background)} if design.background else {}),
         },
+    }
+
+
+def _covariate_to_dict(source: Covariate) -> dict[str, Any]:
+    return {
+        "name": source.name,
+        "typical": source.typical,
+        "levels": list(source.levels),
+        "continuous": source.continuous,
+        "missing": sorted(source.missing, key=sort_key),
+        **({"rebased": True} if source.rebased else {}),
+    }
+
+
+def _background_to_dict(background: Background) -> dict[str, Any]:
+    return {
+        "covariates": list(map(_covariate_to_dict, background.covariates)),
+        "centre": background.centre.tolist(),
+        "weights": background.weights.T.tolist(),
     }
 
 
@@ -166,7 +177,20 @@ def _covariate(saved: Any) -> Covariate:
     return Covariate(read_text(name), typical, levels, continuous, missing, rebased)
 
 
+def _background(saved: Any) -> Background:
+    covariates, centre, weights = read_fields(saved, "covariates", "centre", "weights")
+    covariates = read_each(covariates, _covariate, MAX_ITEMS)
+    size = sum(map(n_coded, covariates))
+    centre, *weights = rows = [
+        read_each(row, read_real, size) for row in (centre, *exactly(list, weights))
+    ]
+    require(size and weights and {*map(len, rows)} == {size}, "set of components", saved)
+    return Background(covariates, np.array(centre), np.array(weights).T.copy())
+
+
 def _design(saved: Any) -> Design:
+    saved = dict(exactly(dict, saved))
+    background = _background(saved.pop("background")) if "background" in saved else None
     covariates, columns, learned, dot, policy = read_fields(
         saved, "covariates", "columns", "learned", "dot", "missing_covariates"
     )
@@ -200,7 +224,9 @@ def _design(saved: Any) -> Design:
         zip(needed, map(_state, needed.values(), read_fields(learned, *needed)), strict=True)
     )
     dot = read_each(dot, read_text, _MAX_NAMES)
-    design = Design(sources=sources, states=states, dot=dot, missing_covariates=policy)
+    design = Design(
+        sources=sources, states=states, dot=dot, missing_covariates=policy, background=background
+    )
     return replace(design.with_recipes(recipes), centre=np.array(centre), scale=np.array(scale))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data import Design, Table, as_table
-from latentscore.data.formula.covariates import Sources
+from latentscore.data.formula.background import sources_in
 from latentscore.engine.backends.datasets import InMemory, UserData
 from latentscore.fit.job import Job
 
@@ -35,5 +35,5 @@ def _count(design: Design, table: Table) -> list[int]:
     lacking = np.zeros(n, bool)
     if design.missing_covariates == "drop":
         missing = {name: source.missing for name, source in design.sources.items()}
-        lacking = Sources([table.covariates, table.X], missing).incomplete(n)
+        lacking = sources_in([table.covariates, table.X], missing, design.background).incomplete(n)
     return [n, int(weightless.sum()), int((lacking & ~weightless).sum())]

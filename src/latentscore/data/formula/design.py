@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from latentscore.data.formula.background import Background, sources_in
 from latentscore.data.formula.covariates import Covariate, Sources
 from latentscore.data.formula.expressions import Node
 from latentscore.data.formula.factors import Factors, Recipe, check_width
@@ -53,6 +54,8 @@ class Design:
     dot : tuple of str
         The covariates that "." stands for.
     missing_covariates : {"error", "impute", "drop"}
+    background : Background or None
+        What gives those of the `sources` that are principal components.
     """
 
     centre: np.ndarray = field(default_factory=lambda: np.zeros(1))
@@ -62,6 +65,7 @@ class Design:
     states: Mapping[str, State] = field(default_factory=dict)
     dot: tuple[str, ...] = ()
     missing_covariates: str = "error"
+    background: Background | None = None
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -109,7 +113,8 @@ class Design:
         It has whole terms where all of their columns are there, and otherwise single levels.
         """
         recipes = [self.recipes[column] for column in sorted(set(columns)) if column]
-        return self._factors.formula(self._factors.terms_of(recipes)) or None
+        formula = self._factors.formula(self._factors.terms_of(recipes))
+        return (self.background.abridged(formula) if self.background else formula) or None
 
     def is_factor(self, columns: Sequence[int]) -> bool:
         """Whether these are the columns of one categorical covariate, without its reference."""
@@ -120,7 +125,8 @@ class Design:
     def matrix(self, frame: Any) -> np.ndarray:
         """The standardised (rows, columns) design for a frame of covariates alone."""
         frame = as_frame(frame, "covariates")[0]
-        sources = Sources([frame], {name: c.missing for name, c in self.sources.items()})
+        missing = {name: source.missing for name, source in self.sources.items()}
+        sources = sources_in([frame], missing, self.background)
         everyone = np.ones(len(frame), np.bool_)
         if self.missing_covariates != "impute":
             sources.refuse_missing(everyone)
@@ -198,6 +204,8 @@ class Design:
             Node("levels" if name in self.sources and self.sources[name].levels else "name", name)
             for name in self.dot
         ]
+        if self.background and isinstance(formula, str):
+            formula = self.background.spelled_out(formula)
         terms = parse_formula(formula).expand(dot, factors.resolve)
         for name in (x for term in terms for node in term for x in node.covariates()):
             if name not in self.sources:

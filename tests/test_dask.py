@@ -11,7 +11,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from latentscore import MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL, score, simulate
+from latentscore import (
+    MNLFA,
+    MixedPCM,
+    MultidimPCM,
+    PartialCredit,
+    TwoPL,
+    from_long,
+    score,
+    simulate,
+)
 from latentscore.exceptions import DataWarning, InputError
 from latentscore.fit.progress import Progress
 
@@ -283,3 +292,25 @@ def test_groups_may_span_partitions(client, shuffled):
         draws = score.plausible_values(model, random_state=0).compute().sort_index()
         first, second = (draws[wave::4].to_numpy().ravel() for wave in (0, 1))
         assert np.corrcoef(first, second)[0, 1] == pytest.approx(0.8, abs=0.08)
+
+
+def test_long_answers_may_lie_in_any_partition(client):
+    rng, n = np.random.default_rng(0), 600
+    people = pd.DataFrame({"age": rng.normal(size=n), "w": rng.integers(1, 4, n)})
+    theta, people = rng.normal(people["age"] / 2), people.rename_axis("person")
+    rows = pd.DataFrame({"person": rng.integers(0, n, 2400), "item": rng.integers(0, 40, 2400)})
+    rows["answer"] = (rng.logistic(size=len(rows)) < theta[rows["person"]]) * 1
+    rows = rows.join(people, on="person")
+    lazy = spread(rows, [0, 900, 900, len(rows)])
+    model = MNLFA(item_type="pcm", mean="age", variance=None, dif=None)
+    local = model.fit(from_long(rows, repeated="last"), people, sample_weight="w")
+    expected, scores = local.parameters(), local.score().sort_index()
+
+    long = from_long(lazy, repeated="last")
+    remote = model.fit(long, lazy[["age"]], sample_weight=people["w"])
+    assert_close(remote.parameters(), expected)
+    assert_close(remote.score().compute().sort_index(), scores)
+    by_label = dd.from_pandas(people, npartitions=2)
+    assert_close(remote.score(long, by_label).compute().sort_index(), scores)
+    with pytest.raises(InputError, match="in no set order"):
+        model.fit(long, people, sample_weight=people["w"].to_numpy())

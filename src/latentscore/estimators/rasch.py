@@ -7,6 +7,7 @@ import pandas as pd
 
 from latentscore.data import LongAnswers
 from latentscore.data.item_design import item_table
+from latentscore.data.tables.long import LazyLongAnswers
 from latentscore.engine.backends.datasets import UserData
 from latentscore.estimators.base import Estimator
 from latentscore.estimators.options import options
@@ -41,7 +42,9 @@ class Rasch(Estimator):
         has_use = self.difficulty is not None or getattr(self, "steps", None) is not None
         if self.item_covariates is not None and not has_use:
             raise InputError("item_covariates is not used. Name its columns in difficulty.")
-        from_names = X.item_covariates if has_use and isinstance(X, LongAnswers) else None
+        from_names = (
+            X.item_covariates if has_use and isinstance(X, LongAnswers | LazyLongAnswers) else None
+        )
         table = item_table(self.item_covariates, from_names)
         return self._spec_with(item_type=self._item_type, item_covariates=table)
 

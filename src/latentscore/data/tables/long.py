@@ -1,5 +1,6 @@
 """Long data, with a row for each answer."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from latentscore.data.coded import starts_of
 from latentscore.data.limits import MAX_ITEMS, check_limit
 from latentscore.data.messages import shown
 from latentscore.data.tables.cells import Cells
-from latentscore.data.tables.long_answers import LongAnswers
+from latentscore.data.tables.long_answers import LongAnswers, item_levels
 from latentscore.data.tables.table import as_frame, named_column
 from latentscore.exceptions import InputError
 
@@ -24,7 +25,7 @@ def from_long(
     answer: Any = "answer",
     *,
     repeated: str = "error",
-) -> LongAnswers:
+) -> Any:
     """Take a row for each answer, in a form that every call accepts as `X`.
 
     Results have a row for each person, in the order in which people first appear. Covariates,
@@ -34,7 +35,8 @@ def from_long(
 
     Parameters
     ----------
-    data : DataFrame
+    data : DataFrame (pandas, polars or dask)
+        A person's rows may lie in any dask partitions. Results are then in no set order.
     person, item : name or list of names
         Several `item` columns, such as ``["criterion", "rater"]``, make an item of each
         combination, named by a tuple. They are then categorical item covariates.
@@ -56,7 +58,10 @@ def from_long(
     <LongAnswers: 2 people, 2 items>
     """
     check_choice("repeated", repeated, REPEATED)
-    return LongColumns(person, item, answer, repeated).read(as_frame(data, "data")[0])
+    columns = LongColumns(person, item, answer, repeated)
+    if hasattr(data, "map_partitions"):
+        return LazyLongAnswers.of(data, columns)
+    return columns.read(as_frame(data, "data")[0])
 
 
 def to_wide(
@@ -98,14 +103,24 @@ class LongColumns(NamedTuple):
     answer: Any
     repeated: str = "error"
 
-    def read(self, frame: pd.DataFrame) -> LongAnswers:
-        rows, index = numbered(frame, self.person, "person")
-        columns, items = numbered(frame, self.item, "item")
+    def items_in(self, frame: pd.DataFrame) -> tuple[np.ndarray, pd.Index]:
+        columns, items = _numbered(frame, self.item, "item")
         check_limit("items", len(items), MAX_ITEMS, "Check that person and item are not swapped.")
+        return columns, items
+
+    def read(self, frame: pd.DataFrame, every_item: pd.Index | None = None) -> LongAnswers:
+        (rows, index), (columns, items) = (
+            _numbered(frame, self.person, "person"),
+            self.items_in(frame),
+        )
+        if every_item is not None:
+            columns, items = every_item.get_indexer(items).astype(np.int32)[columns], every_item
+            if (columns < 0).any():
+                raise InputError("The dask DataFrame has gained items. Call from_long again.")
         answers = named_column(self.answer, [frame], "answer")
         cells = rows.astype(np.int64) * len(items) + columns
         order = np.argsort(cells, kind="stable")
-        cells.sort(kind="stable")
+        cells = cells[order]
         if (is_again := cells[1:] == cells[:-1]).any():
             shared = np.flatnonzero(np.append(is_again, False) | np.append(False, is_again))
             kept, clashes = self._one_each(cells[shared], Cells(answers.take(order[shared])))
@@ -137,6 +152,36 @@ class LongColumns(NamedTuple):
         return kept, np.column_stack([kept[cell[differs]], np.flatnonzero(differs)])
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class LazyLongAnswers:
+    """What `from_long` makes of a dask DataFrame. Only the items have been read."""
+
+    data: Any
+    columns: LongColumns
+    levels: pd.Index
+
+    @classmethod
+    def of(cls, data: Any, columns: LongColumns) -> "LazyLongAnswers":
+        columns.read(data._meta)  # for its errors
+        names = [column.name for column in named_columns(data._meta, columns.item, "item")]
+        distinct = data[names].map_partitions(pd.DataFrame.drop_duplicates).compute()
+        return cls(data, columns, columns.items_in(distinct)[1])
+
+    @property
+    def item_covariates(self) -> pd.DataFrame:
+        return item_levels(self.levels)
+
+    def __dask_graph__(self) -> Any:
+        return self.data.__dask_graph__()
+
+    def compute(self) -> LongAnswers:
+        """The same answers, in memory."""
+        return self.columns.read(self.data.compute())
+
+    def __repr__(self) -> str:
+        return f"<LongAnswers on dask: {len(self.levels):,} items>"
+
+
 def named_columns(frame: pd.DataFrame, names: Any, option: str) -> list[pd.Series]:
     """The columns that an option names, which may be one or several."""
     is_several = isinstance(names, list) or (isinstance(names, tuple) and names not in frame)
@@ -146,7 +191,7 @@ def named_columns(frame: pd.DataFrame, names: Any, option: str) -> list[pd.Serie
     return columns
 
 
-def numbered(frame: pd.DataFrame, names: Any, option: str) -> tuple[np.ndarray, pd.Index]:
+def _numbered(frame: pd.DataFrame, names: Any, option: str) -> tuple[np.ndarray, pd.Index]:
     """Each row's place among the combinations of these columns, and those combinations."""
     columns = named_columns(frame, names, option)
     numbers = np.zeros(len(frame), np.intp)

@@ -1,6 +1,6 @@
 """Answers that came with a row for each, as the X of any call."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -50,6 +50,10 @@ class LongAnswers:
 
     def __repr__(self) -> str:
         return "<LongAnswers: {:,} people, {:,} items>".format(*self.shape)
+
+    def without_rows(self) -> "LongAnswers":
+        """For a part of the long data, whose index another table could match by chance."""
+        return replace(self, _rows=self._rows.iloc[:0])
 
     def to_wide(self) -> pd.DataFrame:
         """A row for each person and a column for each item."""

@@ -88,7 +88,7 @@ def as_table(
     array([1., 3.])
     """
     labelled, is_long = isinstance(X, pd.DataFrame), isinstance(X, LongAnswers)
-    is_sparse = is_long and is_mostly_empty(len(X.items), X.shape)
+    is_sparse = is_long and (is_mostly_empty(len(X.items), X.shape) or not len(X))
     frame, unnamed = (pd.DataFrame(index=X.index), False) if is_sparse else as_frame(X, "X")
     others, unnamed_others = None, False
     if covariates is not None:

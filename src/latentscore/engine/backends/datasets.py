@@ -10,6 +10,7 @@ import pandas as pd
 
 from latentscore.data import Sample
 from latentscore.data.groups import Groups
+from latentscore.data.tables.long import LazyLongAnswers
 from latentscore.engine.backends.runner import Runner, ThreadRunner
 from latentscore.engine.blocks import AnswerKeys
 from latentscore.model import Model
@@ -30,7 +31,9 @@ class UserData(NamedTuple):
     def is_lazy(self) -> bool:
         """Whether any part is a dask frame; nobody can have made one without importing dask."""
         dask = sys.modules.get("dask.dataframe")
-        return dask is not None and any(isinstance(x, dask.DataFrame | dask.Series) for x in self)
+        return dask is not None and any(
+            isinstance(x, dask.DataFrame | dask.Series | LazyLongAnswers) for x in self
+        )
 
 
 class Dataset(ABC):

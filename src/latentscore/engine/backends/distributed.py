@@ -23,7 +23,9 @@ import pandas as pd
 
 from latentscore.data import ReadOptions, Sample, Schema, Table, as_table, learn_schema
 from latentscore.data.groups import Groups
+from latentscore.data.tables.long import LazyLongAnswers
 from latentscore.engine.backends.datasets import Dataset, UserData, with_clusters_as_groups
+from latentscore.engine.backends.long_partitions import by_person
 from latentscore.engine.backends.regrouping import Regrouping
 from latentscore.engine.backends.runner import Runner, Sum, fitting_blocks
 from latentscore.engine.backends.threads import serial_blas
@@ -40,6 +42,10 @@ class Partitions:
 
     def __init__(self, data: UserData) -> None:
         X = data.X
+        self._read: Callable[..., Table] = as_table
+        if isinstance(X, LazyLongAnswers):
+            self._data, self._read = by_person(data)
+            return
         if not isinstance(X, dd.DataFrame):
             raise InputError(
                 "X must be a dask DataFrame when any argument is a dask collection, but its type "
@@ -48,9 +54,10 @@ class Partitions:
         others = zip(data._fields[1:], data[1:], strict=True)
         self._data = UserData(X, *(_beside(X, name, value) for name, value in others))
 
-    def __getstate__(self) -> dict[str, bytes]:
+    def __getstate__(self) -> dict[str, Any]:
         # Left packed until it is needed, so that a pickled model loads where the files are absent.
-        return {"_packed": vars(self).get("_packed") or cloudpickle.dumps(self._data)}
+        packed = vars(self).get("_packed") or cloudpickle.dumps(self._data)
+        return {"_packed": packed, "_read": self._read}
 
     @cached_property
     def _data(self) -> UserData:
@@ -61,7 +68,7 @@ class Partitions:
         return _client().compute(self.delayed(function))
 
     def delayed(self, function: Callable[[Table], Any]) -> list[Any]:
-        call, n = _pack(function), self._data.X.npartitions
+        call, n = _pack((self._read, function)), self._data.X.npartitions
         # dask's full optimiser may merge small files in one collection and not in another.
         columns = [
             part.simplify().to_delayed(optimize_graph=False) if _is_frame(part) else [part] * n
@@ -78,7 +85,7 @@ class Partitions:
 
     def lazily(self, function: Callable[[Table], pd.DataFrame], meta: pd.DataFrame) -> Any:
         return dd.map_partitions(
-            partial(_on_table, _pack(function)),
+            partial(_on_table, _pack((self._read, function))),
             *self._data,
             meta=meta,
             align_dataframes=False,
@@ -93,7 +100,7 @@ class Partitions:
         return dd.from_delayed(parts, meta, divisions, verify_meta=False)
 
     def empty_table(self) -> Table:
-        return as_table(*(part._meta if _is_frame(part) else part for part in self._data))
+        return self._read(*(part._meta if _is_frame(part) else part for part in self._data))
 
 
 class OnCluster(Dataset):
@@ -275,7 +282,8 @@ def _unpack(call: bytes) -> Any:
 
 def _on_table(call: bytes, *parts: Any) -> Any:
     with warnings_sent_to(distributed.warn):
-        return _unpack(call)(as_table(*parts))
+        read, function = _unpack(call)
+        return function(read(*parts))
 
 
 class _Packed:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from latentscore.data.coded import is_mostly_empty
 from latentscore.engine.blocks import Block
 from latentscore.model import Item
 from latentscore.model.families import Tally
@@ -76,6 +77,10 @@ class Totals:
     def answered(self) -> np.ndarray:
         """For each item, the share of the people who answered it."""
         return 1 - self.answer_counts[self.first_answer - 1] / self.total_weight
+
+    @property
+    def is_sparse(self) -> bool:
+        return bool(is_mostly_empty(self.answered.sum(), (1, len(self.first_answer))))
 
     def incomplete_items(self) -> np.ndarray:
         return np.flatnonzero(self.answer_counts[self.first_answer - 1] > 0)

@@ -11,7 +11,7 @@ from latentscore.fit.job import Fit, Job
 from latentscore.fit.optimiser import Solution
 from latentscore.fit.release import released
 from latentscore.fit.starts import with_starting_values
-from latentscore.fit.undetermined import RARE, answer_counts, needed_priors, tiny_groups
+from latentscore.fit.undetermined import RARE, may_creep, needed_priors, tiny_groups
 from latentscore.model import Kind, Model, Prior, Status
 from latentscore.model.families import OWN_PARAMETERS
 from latentscore.model.own_rows import own_rows
@@ -25,7 +25,7 @@ _TARGETS = {
     "log_loading": (Kind.LOADING,),
     "intercept": (Kind.INTERCEPT,),
 }
-_FEW_ANSWERS, _PROVISIONAL_SD = 100, 2.5
+_PROVISIONAL_SD = 2.5
 _ANY_LOADING_SD = 2.0
 
 
@@ -56,7 +56,7 @@ def with_provisional_priors(model: Model, job: Job) -> Model:
 
 
 def _provisional(model: Model, job: Job) -> tuple[Prior, ...]:
-    is_sparse = answer_counts(job.runner) < min(_FEW_ANSWERS, job.runner.n / 4)
+    is_sparse = may_creep(job.runner)
     if not (is_sparse.any() and is_auto(job.spec.prior) and model.n_classes == 1):
         return ()
     table = model.table

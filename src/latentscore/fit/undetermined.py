@@ -32,6 +32,9 @@ Needs = dict[int, tuple[str, float, float]]
 """For a row's number: the reason, and the prior's centre and SD."""
 
 _FEW_ANSWERS = (150, 300)  # between these, a tenth of the people
+# By whether the data are sparse. People's other answers then say little of their traits, and a
+# loading can run away with far more answers, and from a smaller size and error.
+_FEW_TO_CREEP, _STEEP_IF_SPARSE, _VAGUE_IF_SPARSE = {False: 100, True: 1000}, 2.5, 0.3
 # Standard errors, given the trait, beyond which a parameter is undetermined.
 _VAGUE_RARE_LOADING = (0.15, 0.6)  # between these, if it is within 3 errors of 0
 _VAGUE_RARE_INTERCEPT, _VAGUE_STEEP_LOADING, _VAGUE_EFFECT = 0.7, 0.5, 0.625
@@ -54,6 +57,12 @@ _TINY_GROUP, _GROUP_PRIORS = 20, {Kind.MEAN: (2.0, 1.5), Kind.LOG_VARIANCE: (1.5
 def answer_counts(runner: Runner) -> np.ndarray:
     totals = runner.totals
     return runner.n - runner.weight_factor * totals.answer_counts[totals.first_answer - 1]
+
+
+def may_creep(runner: Runner) -> np.ndarray:
+    """The items whose loadings a first fit holds by wide priors."""
+    most = _FEW_TO_CREEP[runner.totals.is_sparse]
+    return answer_counts(runner) < min(most, runner.n / 4)
 
 
 def needed_priors(solution: Solution) -> list[tuple[Prior, str]]:
@@ -128,6 +137,10 @@ class _Evidence:
         is_suspect = (
             (self._at_edge & (table.item >= 0)) | self._is_rare | (is_loading & (size > _STEEP))
         )
+        self._creeps = is_loading & (size > _STEEP_IF_SPARSE)
+        if self._creeps.any():
+            self._creeps &= may_creep(runner)[table.item] & totals.is_sparse
+        is_suspect |= self._creeps
         is_suspect |= table.is_dif & (size > _LARGE_EFFECT)
         if totals.value_sums.size:  # the centre is the log of half of the item's variance
             is_small = self._size < np.log(2 * _SMALL_RESIDUAL / np.sqrt(runner.n))
@@ -143,13 +156,14 @@ class _Evidence:
         sums = adequate_sums(runner, self._model, problem.layout, solution.rule, CURVATURE)[0]
         curvature = runner.weight_factor * parameters.gather_tiles(sums.curvature)
         errors = np.zeros(len(self._table))
-        for first, size, offset in parameters.tiles.records.tolist():
-            rows = parameters.free_rows[first : first + size]
-            if self.is_suspect[rows].any():
-                half = curvature[offset : offset + size**2].reshape(size, size)
-                information = (half + half.T) * np.outer(self._unit[rows], self._unit[rows])
-                inverse = np.linalg.inv(information + 1e-6 * np.eye(size))
-                errors[rows] = np.sqrt(np.abs(np.diagonal(inverse)))
+        for places, entries in parameters.tiles.by_size():
+            rows = parameters.free_rows[places]
+            is_wanted = self.is_suspect[rows].any(axis=1)
+            rows, half = rows[is_wanted], curvature[entries[is_wanted]]
+            units = self._unit[rows]
+            information = (half + half.swapaxes(1, 2)) * units[..., None] * units[:, None]
+            inverse = np.linalg.inv(information + 1e-6 * np.eye(rows.shape[1]))
+            errors[rows] = np.sqrt(np.abs(np.einsum("tii->ti", inverse)))
         return errors
 
     def _needs(
@@ -170,6 +184,7 @@ class _Evidence:
         has_floor = np.array([bool(item.form.unions) for item in self._model.items])
         vague_if_steep = _VAGUE_STEEP_LOADING * (1 + has_floor[self._table.item])
         runs_away = self._at_edge | ((np.abs(size) > _STEEP) & (errors > vague_if_steep))
+        runs_away |= self._creeps & (errors > _VAGUE_IF_SPARSE)
         table, is_ordered = self._table, np.array([i.family.is_ordered for i in self._model.items])
         # Options' loadings have no usual sign.
         of_options = table.is_slope & (table.column == 0) & ~is_ordered[table.item]

@@ -1,5 +1,6 @@
 """From the free parameters to all values, and from the kernels' derivatives back."""
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from latentscore.data.limits import MAX_TIED_PARAMETERS, check_limit
 from latentscore.model.parameters import ParameterTable, Status
 
 TILE = np.dtype([("first", "i8"), ("size", "i8"), ("offset", "i8")], align=True)
@@ -32,6 +34,14 @@ class Tiles:
         """The row and the column of each entry."""
         row = np.arange(len(self._first)).repeat(self._sizes.repeat(self._sizes))
         return row, np.arange(self.n_entries) - self._row_start[row] + self._first[row]
+
+    def by_size(self, first: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """For all tiles of each size: their (tiles, size) rows and (tiles, size, size) entries."""
+        records = self.records[first:]
+        for size in np.unique(records["size"][records["size"] > 0]).tolist():
+            own = records[records["size"] == size]
+            entries = own["offset"][:, None, None] + np.arange(size**2).reshape(size, size)
+            yield own["first"][:, None] + np.arange(size), entries
 
     def dense(self, half: np.ndarray) -> np.ndarray:
         """The matrix plus its transpose: curvatures count each pair of parameters once."""
@@ -74,7 +84,10 @@ class ParameterMap:
         self.free_rows = free[np.argsort(tile[free], kind="stable")]
         self.free_of_row = np.full(len(table), -1)
         self.free_of_row[self.free_rows] = np.arange(len(free))
-        self.tiles = Tiles(np.bincount(tile[free], minlength=1))
+        sizes = np.bincount(tile[free], minlength=1)
+        advice = "Give the items parameters of their own, or fit fewer at once."
+        check_limit("parameters of items that share some", sizes.max(), MAX_TIED_PARAMETERS, advice)
+        self.tiles = Tiles(sizes)
         self._matrix = self._all[self.tracked_rows][:, self.free_rows]
 
     def __len__(self) -> int:

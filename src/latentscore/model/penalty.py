@@ -45,9 +45,9 @@ class Penalty(NamedTuple):
         cls, priors: Sequence[Prior], table: ParameterTable, parameters: ParameterMap
     ) -> "Penalty":
         """The priors whose parameters are all free in this table."""
-        free = np.append(parameters.free_of_row, -1)
-        found = [(p, free[[table.number.get(row, -1) for row, _ in p.on]]) for p in priors]
-        found = sorted((f for f in found if f[1].min() >= 0), key=lambda f: not _is_single(f[0]))
+        free = [*parameters.free_of_row.tolist(), -1]
+        found = [(p, [free[table.number.get(row, -1)] for row, _ in p.on]) for p in priors]
+        found = sorted((f for f in found if min(f[1]) >= 0), key=lambda f: not _is_single(f[0]))
         singles = [at[0] for prior, at in found if _is_single(prior)]
         combinations = np.zeros((len(found) - len(singles), parameters.tiles.records[0]["size"]))
         for weights, (prior, at) in zip(combinations, found[len(singles) :], strict=True):

@@ -10,9 +10,10 @@ import pytest
 from models.cases import draw
 from pandas.testing import assert_frame_equal
 
-from latentscore import MNLFA, from_long, metrics
-from latentscore.data import coded
+from latentscore import MNLFA, TwoPL, from_long, metrics
+from latentscore.data import ReadOptions, as_table, coded, read
 from latentscore.data.coded import Dense, Listed
+from latentscore.exceptions import BoundaryWarning, DataWarning, InputError, LimitError
 
 TYPES = ["binary", "graded", "gpcm", "pcm", "sequential", "nominal", "normal", "count"]
 
@@ -83,3 +84,67 @@ def test_lists_and_tables_give_the_same_results(seed):
         assert_frame_equal(
             found, wanted, rtol=1e-4, atol=1e-4, check_names=False, check_index_type=False
         )
+
+
+def platform(n=1500, n_items=400, each=12, seed=0):
+    rng = np.random.default_rng(seed)
+    theta, easiness, popularity = rng.normal(size=n), *rng.normal(size=(2, n_items))
+    items = rng.choice(n_items, n * each, p=np.exp(popularity) / np.exp(popularity).sum())
+    rows = pd.DataFrame({"person": np.arange(n).repeat(each), "item": items}).drop_duplicates()
+    chance = 1.3 * theta[rows["person"]] + easiness[rows["item"]]
+    return rows.assign(answer=(rng.logistic(size=len(rows)) < chance) * 1)
+
+
+@pytest.mark.parametrize(
+    ("answers", "options"),
+    [
+        (lambda x: x.map({0: "no", 1: " Yes"}), {"categories": ["no", "yes"]}),
+        (lambda x: x.astype(bool), {}),
+        (lambda x: x.astype("Int64").mask(x.index % 50 == 0), {}),
+        (lambda x: x.mask(x.index % 50 == 0, 9) + 1, {"missing_values": 10, "reverse": [3]}),
+        (lambda x: x.map({0: "A", 1: "B"}), {"key": dict.fromkeys(range(60), "B")}),
+        (lambda x: x / 2, {"items": list(range(40, 0, -1))}),
+    ],
+)
+def test_sparse_answers_are_read_as_the_wide_table_is(answers, options):
+    rows = platform(400, 60, 5)
+    long = from_long(rows.assign(answer=answers(rows["answer"])))
+    found = []
+    for X in (long, long.to_wide()):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            schema, sample = read(as_table(X), ReadOptions(**options))
+        assert isinstance(sample.answers, Listed)
+        found.append((schema.to_dict(), sample.codes.tolist(), [str(w.message) for w in caught]))
+    assert found[0] == found[1]
+
+
+def test_slips_in_sparse_answers_are_caught():
+    rows = platform()
+    popular = rows["item"].value_counts().index
+    with pytest.raises(InputError, match=r"missing_values=\[9"):
+        TwoPL().fit(from_long(rows.assign(answer=rows["answer"].mask(rows.index % 90 == 0, 9))))
+    rows.loc[rows["item"] == popular[3], "answer"] ^= 1
+    with pytest.warns((DataWarning, BoundaryWarning)) as caught:
+        model = TwoPL().fit(from_long(rows))
+    assert any(f"High answers on {popular[3]} go with low" in str(w.message) for w in caught)
+    with pytest.raises(InputError, match="no parameters for the items 999"):
+        model.score(from_long(rows.replace({"item": {popular[0]: 999}})))
+    with pytest.raises(InputError, match=f"Item {rows['item'][0]} holds 2"):
+        model.score(from_long(rows.assign(answer=rows["answer"].mask(rows.index == 0, 2))))
+
+
+def test_repeated_answers_get_a_choice():
+    rows = {"person": list("aaaaab"), "item": list("xxxxyy"), "answer": [None, 1, 2, None, 3, None]}
+    with pytest.raises(InputError, match=r"both 1.0 and 2.0 .*repeated='first' or 'last'"):
+        from_long(rows)
+    for repeated, kept in (("first", 1), ("last", 2)):
+        wide = from_long(rows, repeated=repeated).to_wide()
+        assert wide.fillna(0).to_numpy().tolist() == [[kept, 3], [0, 0]]
+
+
+def test_a_huge_table_is_never_made():
+    n = 15_000
+    long = from_long({"person": range(n), "item": range(n), "answer": np.arange(n) % 2})
+    with pytest.raises(LimitError, match="people × items"):
+        long.to_wide()

@@ -20,7 +20,7 @@ _FEWEST_IN_A_BOOKLET = 100  # rows, to be worth interpolating
 _SUMS_BY_A_PRODUCT = 20_000  # numbers, from which a sparse product is quicker
 _GROUPED_ROWS = 2048  # for a block, whose rows each keep a whole grid
 # A block of sparse answers must pay for every item's tables.
-_LISTED_FOR_AN_ITEM, _FEWEST_LISTED = 40, 100_000
+_LISTED_FOR_AN_ITEM, _FEWEST_LISTED = 50, 100_000
 _BIFACTOR_ROWS = 4096
 _MOST_ITEMS_WITH_REPEATS = 10  # with more free items, few people give the same answers
 

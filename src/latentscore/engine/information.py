@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.kernels.arrays import INFORMATION, POSTERIOR, Nodes, Output
 from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
+from latentscore.engine.packed import sparse_row_scores
 from latentscore.engine.rules import Nested, Rule
 from latentscore.engine.workspace import (
     NO_KNOTS,
@@ -129,13 +130,15 @@ def _item_factors(groups: GroupPosteriors, out: Output, rows: np.ndarray) -> np.
     return np.hstack([factors[:, :, 0] for _, factors in found])
 
 
-def row_scores(block: Block, model: Model, layout: Layout, rule: Rule) -> np.ndarray:
-    """Each row's gradient, unweighted, with shape (free parameters, rows).
+def row_scores(block: Block, model: Model, layout: Layout, rule: Rule) -> Any:
+    """Each row's gradient, unweighted, with shape (free parameters, rows); sparse if the block is.
 
     With random effects it is the row's own share of its group's gradient.
     """
     if isinstance(rule, Nested):
         return _shares_of_scores(GroupPosteriors(block, model, layout, rule))
+    if block.is_sparse and not layout.pieces:
+        return sparse_row_scores(block, model, layout, rule)
     block = block.unmerged()
     out = sweep_output(layout, block.n_cells, block.n_cells)
     chunks = _chunks(block, model, layout, rule, False, out)

@@ -40,6 +40,7 @@ _BITS = 14
 _LEAST_SHARE = 0.01  # of the variance at the mode, in case one node takes all the mass
 _TOP_LEVEL = 4
 _BANDED_SPACING = 1.45  # in SDs of the narrowest posterior
+_MORE_THAN_USUAL = 2  # answers, for which the first grid must do
 
 
 @dataclass(frozen=True, eq=False)
@@ -309,15 +310,18 @@ def first_rule(model: Model, layout: Layout, totals: Totals, n: float) -> Rule:
     takes_a_grid = layout.plan.shares_grid or model.has_shape
     if not takes_a_grid or (size == 2 and own_tables and layout.is_concave):
         return Adaptive.of(layout, 0 if size > 1 else 1)
-    grid = _first_grid(model)
+    grid = _first_grid(model, min(_MORE_THAN_USUAL * totals.answered.mean(), 1.0))
     return grid if grid.size <= MOST_GRID_NODES else Adaptive(size, 0)
 
 
-def _first_grid(model: Model) -> Grid:
+def _first_grid(model: Model, answered: float = 1.0) -> Grid:
+    """For people who answered this share of the items."""
     size = len(model.dimensions)
     information = np.ones(size)
     for item, count in Counter(model.items).items():
-        information[list(item.dimensions)] += 0.3 * count * np.abs(item.form.scoring).max(axis=0)
+        information[list(item.dimensions)] += (
+            0.3 * count * answered * np.abs(item.form.scoring).max(axis=0)
+        )
     high = np.full((model.n_classes, size), 6.8)
     return Grid.covering(-high, high, 1 / np.sqrt(information))
 

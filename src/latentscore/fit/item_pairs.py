@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentscore.data.coded import is_mostly_empty
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
 from latentscore.model import Kind, Model, Status
@@ -30,9 +29,10 @@ class ItemPairs(NamedTuple):
 
     @classmethod
     def of(cls, model: Model, runner: Runner) -> "ItemPairs":
-        answered = runner.totals.answered
-        is_sparse = is_mostly_empty(answered.sum(), (1, len(answered)))
-        items = np.sort(np.argsort(-answered, kind="stable")[: _MOST_ITEMS[bool(is_sparse)]])
+        items, totals = np.arange(len(model.items)), runner.totals
+        if len(items) > _MOST_ITEMS[True]:
+            by_use = np.argsort(-totals.answered, kind="stable")
+            items = np.sort(by_use[: _MOST_ITEMS[totals.is_sparse]])
         most = min(max(int(_MOST_WORK / len(items) ** 2), _FEWEST_ROWS), _MOST_ROWS)
         stride = -(-runner.totals.n_rows // most)
         keyed = {
@@ -114,22 +114,25 @@ def _pair_sums(
     codes, values, is_measured = (
         chosen if len(items) == chosen.shape[1] else chosen.columns(items)
     ).dense()
-    answers, seen = codes.astype(float), codes >= 0
+    # Single precision is ample for codes, and halves the time.
+    answers, seen = codes.astype(float if values.size or are_counts else np.float32), codes >= 0
     if values.size:
         answers[:, is_measured] = values
     for j, points in keyed.items():
         answers[:, j] = np.take(points, codes[:, j])
-    weights = block.rows.weights[::stride] if are_counts else np.ones(len(answers))
+    weights = block.rows.weights[::stride] if are_counts else np.ones(len(answers), answers.dtype)
     sums = np.empty((3, answers.shape[1], answers.shape[1]))
     if seen.all():
         answers -= weights @ answers / weights.sum()
         sums[0] = (answers.T * weights if are_counts else answers.T) @ answers
         sums[1], sums[2] = np.diagonal(sums[0])[:, None], weights.sum()
         return sums
-    counted = seen * weights[:, None]
-    answers -= (counted * answers).sum(axis=0) / (counted.sum(axis=0) + 1e-300)
-    answers *= seen
-    sums[:] = (answers * counted).T @ answers, np.square(answers).T @ counted, seen.T @ counted
+    given = seen.astype(answers.dtype)
+    counted = given * weights[:, None] if are_counts else given
+    answers -= weights @ (given * answers) / (weights @ given + 1e-30)
+    answers *= given
+    weighted = answers * counted if are_counts else answers
+    sums[:] = weighted.T @ answers, np.square(answers).T @ counted, given.T @ counted
     return sums
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.checks import check_choice
+from latentscore.data.limits import MAX_ITEMS_IN_PAIRS, check_limit
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
 from latentscore.inference.quadrature import chunks
@@ -49,8 +50,9 @@ def q3(
     """
     check_choice("method", method, METHODS)
     people = Respondents.of(model, X, covariates, sample_weight)
-    core, posterior = people.calibration.model, people.posterior(method)
-    n_items = len(core.items)
+    n_items = len(people.calibration.model.items)
+    check_limit("items for Q3", n_items, MAX_ITEMS_IN_PAIRS, "metrics.item_fit has no such limit.")
+    posterior = people.posterior(method)
     rows = people.rows[~np.isinf(posterior.estimates[people.rows]).any(axis=(1, 2))]
     sums, counts = np.zeros((4, n_items, n_items)), np.zeros((n_items, n_items))
     with serial_blas():

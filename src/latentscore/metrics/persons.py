@@ -53,7 +53,7 @@ def person_fit(
     people = Respondents.of(model, X, covariates)
     sample, posterior = people.sample, people.posterior(method)
     table = np.full((len(sample.index), len(_COLUMNS)), np.nan)
-    table[:, 0] = n_answers = (sample.codes >= 0).sum(axis=1)
+    table[:, 0] = n_answers = sample.answers.counts()
     likeliest = posterior.class_probabilities.argmax(axis=1)
     # Expectations batch over an item's categories, or over some dozens of values of a numeric one.
     support = np.mean([len(item.used) or 32 for item in people.calibration.model.items])

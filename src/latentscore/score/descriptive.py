@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data import ItemCoding, Sample, read_answers
+from latentscore.data.coded import Listed, starts_of
 from latentscore.data.items.coding import NO_NEXT_CODES
 from latentscore.data.tables.table import aligned
 from latentscore.exceptions import InputError
@@ -44,7 +45,7 @@ def proportion(
     schema, sample = read_answers(
         X, items=items, categories=categories, missing_values=missing_values, reverse=reverse
     )
-    points = [_points(item, sample.codes[:, j]) for j, item in enumerate(schema.items)]
+    points = [_points(item, sample, j) for j, item in enumerate(schema.items)]
     offered = [[len(item.scale) - 1] * len(item.positions) for item in schema.items]
     return _share(sample, points, offered, "proportion")
 
@@ -133,10 +134,11 @@ def _paired(theta: Any, ers_index: Any) -> tuple[pd.Series, np.ndarray]:
     return scores, pd.Series(ers_index, dtype=float).to_numpy()
 
 
-def _points(item: ItemCoding, codes: np.ndarray) -> list[int]:
+def _points(item: ItemCoding, sample: Sample, j: int) -> list[int]:
     """Where other items go further, the scale ends with the answers only if they stop abruptly."""
     for further, end in zip(item.next_codes, (0, len(item.scale) - 1), strict=True):
         if further is not None:
+            codes = sample.answers.columns(np.array([j])).codes
             at_end = (
                 np.count_nonzero(codes == item.positions.index(end)) if end in item.positions else 0
             )
@@ -152,8 +154,16 @@ def _is_extreme(item: ItemCoding) -> list[int]:
 def _share(sample: Sample, parts: list[list[int]], wholes: list[list[int]], name: str) -> pd.Series:
     """Σ parts / Σ wholes over each person's answers; both list a value for each item and code."""
     # Both sums fit in one integer, so that each answer is looked up once.
-    totals = np.zeros(len(sample.codes), np.int64)
-    for codes, part, whole in zip(sample.codes.T, parts, wholes, strict=True):
-        totals += np.array([*(p << 32 | w for p, w in zip(part, whole, strict=True)), 0])[codes]
+    tables = [
+        np.array([*(p << 32 | w for p, w in zip(part, whole, strict=True)), 0])
+        for part, whole in zip(parts, wholes, strict=True)
+    ]
+    totals = np.zeros(len(sample.index), np.int64)
+    if isinstance(answers := sample.answers, Listed):
+        first = starts_of(np.array(list(map(len, tables))))
+        totals = answers.sums(np.concatenate(tables)[first[answers.items] + answers.codes])
+    else:
+        for table, codes in zip(tables, answers.codes.T, strict=True):
+            totals += table[codes]
     with np.errstate(invalid="ignore"):
         return pd.Series((totals >> 32) / (totals & 0xFFFFFFFF), sample.index, name=name)

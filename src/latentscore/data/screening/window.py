@@ -11,7 +11,7 @@ from latentscore.data.items.answers import Codebook
 from latentscore.data.partition import Ask, Partition
 from latentscore.data.screening.rows import spread_out
 
-_MOST_ITEMS, _MOST_PEOPLE = 150, 10_000
+_MOST_ITEMS, _MOST_PEOPLE = 150, 5000
 
 
 def through_a_window(ask: Ask, book: Codebook) -> tuple[Ask, Codebook]:
@@ -33,7 +33,11 @@ def _on_window(
 ) -> Any:
     table, items = partition.table, [book.items[j] for j in chosen]
     # One answer has no other to be compared with.
-    is_telling = partition.coded(book).answers.columns(chosen).counts() > 1
+    answers, is_chosen = (
+        partition.coded(book).answers.listed(),
+        np.isin(range(len(book.items)), chosen),
+    )
+    is_telling = answers.sums(is_chosen[answers.items]) > 1
     rows = spread_out(np.flatnonzero(is_telling & partition.fitted(book)), _MOST_PEOPLE)
     if table.sparse is None:
         X = table.X.iloc[rows]

@@ -84,6 +84,7 @@ class BaselineScores:
     def of(self, block: Block) -> np.ndarray:
         """Shape (targets, rows)."""
         scores = self._to_targets @ self._all.of(block)
+        scores = scores.toarray() if sparse.issparse(scores) else scores
         if SKEW in self._targets:
             scores[[self._targets.index(SKEW), self._targets.index(KURTOSIS)]] = self._hermite(
                 block

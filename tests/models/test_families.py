@@ -12,7 +12,8 @@ from scipy.stats import norm
 from latentscore import MNLFA, load, metrics, plot, simulate
 from latentscore.model import FAMILIES
 
-pytestmark = pytest.mark.parametrize("name", FAMILIES)
+# A tree brings dimensions of its own; see test_trees.py.
+pytestmark = pytest.mark.parametrize("name", [n for n, f in FAMILIES.items() if not f.has_nodes])
 OPTIONS = {"mean": "age", "variance": None, "dif": {"q0": "group"}}
 
 

@@ -13,12 +13,14 @@ from latentscore.estimators.plain import (
     TwoPL,
 )
 from latentscore.estimators.rasch import PartialCredit, RatingScale
+from latentscore.estimators.tree import IRTree
 
 __all__ = [
     "MNLFA",
     "Bifactor",
     "ExploratoryFactors",
     "GradedResponse",
+    "IRTree",
     "MixedPCM",
     "MultidimPCM",
     "NominalResponse",

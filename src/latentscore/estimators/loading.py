@@ -16,6 +16,7 @@ from latentscore.estimators.plain import (
     TwoPL,
 )
 from latentscore.estimators.rasch import PartialCredit, RatingScale
+from latentscore.estimators.tree import IRTree
 from latentscore.io.saving import read_model
 from latentscore.results.calibration import Calibration
 
@@ -23,6 +24,7 @@ _CLASSES = (
     ExploratoryFactors,
     Bifactor,
     GradedResponse,
+    IRTree,
     MNLFA,
     MixedPCM,
     MultidimPCM,

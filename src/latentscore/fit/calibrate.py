@@ -30,6 +30,7 @@ from latentscore.model.building import build
 from latentscore.model.equal_items import with_shared_categories
 from latentscore.model.shared_steps import Facets, with_shared_scales
 from latentscore.model.spec import ModelSpec, is_auto
+from latentscore.model.trees import with_reachable_categories
 from latentscore.results.calibration import Calibration, FitStatistics, Training
 
 
@@ -85,6 +86,7 @@ def _specified(spec: ModelSpec, schema: Schema, facets: Facets | None) -> tuple[
     bank = None if spec.fixed is None else banks.as_bank(spec, schema)
     if bank is not None:
         schema = banks.with_bank_categories(schema, bank, is_complete=False)
+    schema = with_reachable_categories(spec, schema)
     if facets is not None:
         schema = with_shared_scales(schema, facets, spec.categories)
     model = build(spec, schema)

@@ -24,6 +24,7 @@ from latentscore.model.random_effects import random_rows, slope_columns
 from latentscore.model.shape import SHAPE_ROWS
 from latentscore.model.spec import ModelSpec, is_auto
 from latentscore.model.styles import check_style_only_items, style_weights
+from latentscore.model.trees import with_node_dimensions
 
 
 def build(spec: ModelSpec, schema: Schema) -> Model:
@@ -74,6 +75,8 @@ def _dimensions_and_items(spec: ModelSpec, schema: Schema) -> tuple[list[str], t
             weights = dict.fromkeys(item.dimensions, tuple(map(float, range(len(item.used))))) | own
             items[j] = item._replace(dimensions=tuple(weights), weights=tuple(weights.values()))
     names = [*traits, *styles]
+    if spec.has_trees:
+        names, items = with_node_dimensions(traits, items, schema)
     check_dimensions(spec.traits_option, names, [item.dimensions for item in items], schema)
     return names, tuple(items)
 
@@ -88,7 +91,8 @@ def baseline_rows(
     for c in range(n_classes):
         for index, item in enumerate(items):
             for d in item.dimensions:
-                is_free = item.family.free_loadings and (free_style_loadings or d in item.traits)
+                is_free = free_style_loadings or item.family.has_nodes or d in item.traits
+                is_free &= item.family.free_loadings
                 rows[Row(Kind.LOADING, index, d, 0, c)] = Status.FREE if is_free else Status.FIXED
                 if not is_free:
                     with_unit.add(d)

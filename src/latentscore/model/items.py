@@ -9,6 +9,7 @@ from latentscore.data.messages import listed, shown
 from latentscore.data.options import known_names
 from latentscore.exceptions import InputError, NotIdentifiedError
 from latentscore.model.families import FAMILIES, Item
+from latentscore.model.families.tree import distances
 
 
 def item_numbers(names: Any, schema: Schema, option: str) -> list[int]:
@@ -84,6 +85,11 @@ def typed_item(coding: ItemCoding, item_type: str, dimensions: tuple[int, ...] =
             f"items have {family.max_categories}. Use PartialCredit or MNLFA(item_type='graded'), "
             "or list the codes that mean no answer in missing_values."
         )
+    if family.has_nodes:
+        apart = distances(len(coding.scale))[list(coding.positions)] * (
+            -1 if coding.reversed else 1
+        )
+        return Item(family, dimensions, coding.used, distances=tuple(apart.tolist()))
     # With all options right, or none, a key tells nothing apart.
     right = tuple(coding.right_codes) if coding.kind == "nominal" else ()
     return Item(

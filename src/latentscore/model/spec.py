@@ -118,6 +118,10 @@ class ModelSpec:
             )
         size = self.n_dimensions
         check_flag("testlet", self.testlet)
+        if self.has_trees and (self.groups or stated_styles(self.styles)):
+            raise InputError(
+                "Tree items bring their own styles, and take no other styles or groups."
+            )
         if size > MAX_DIMENSIONS and self._is_nested:
             check_limit("groups", size - 1, MAX_GROUP_FACTORS, "Join some, or fit them in parts.")
         else:
@@ -157,7 +161,12 @@ class ModelSpec:
             for item in as_list(items):
                 memberships.setdefault(str(item), set()).add(name)
         is_nested = shared_by_all(list(memberships.values())) is not None
-        return self.groups is not None or (is_nested and not self.styles)
+        return self.groups is not None or (is_nested and not (self.styles or self.has_trees))
+
+    @property
+    def has_trees(self) -> bool:
+        types = self.item_type.values() if isinstance(self.item_type, Mapping) else [self.item_type]
+        return any(isinstance(name, str) and name == "tree" for name in types)
 
     @property
     def uses_item_covariates(self) -> bool:
@@ -165,7 +174,8 @@ class ModelSpec:
 
     @property
     def n_dimensions(self) -> int:
-        return len(self.traits or [None]) + len(self.groups or ()) + len(stated_styles(self.styles))
+        n_styles = len(stated_styles(self.styles)) + 2 * self.has_trees
+        return len(self.traits or [None]) + len(self.groups or ()) + n_styles
 
     @property
     def random_formula(self) -> RandomFormula | None:
@@ -196,7 +206,7 @@ class ModelSpec:
             item_kinds=answer_kinds(self.item_type),
             formulas=formulas + _formulas("random", slopes),
             group=group,
-            shared_scale=bool(stated_styles(self.styles)),
+            shared_scale=bool(stated_styles(self.styles)) or self.has_trees,
             keep_constant=self.uses_item_covariates,
         )
 

@@ -134,7 +134,11 @@ def _thresholds(
         item, coding = model.items[number], calibration.schema.items[number]
         if not (item.used and item.family.is_ordered):
             continue
-        form = item.form
+        if (form := item.form).nodes:
+            raise InputError(
+                f"{shown(coding.name)} is a tree, which has nodes in place of thresholds. See "
+                "item_parameters(), or plot.category_curves."
+            )
         own = item.dimensions.index(axis) if axis in item.dimensions else None
         if own is None or not np.array_equal(form.scoring[:, own], form.shift):
             raise InputError(

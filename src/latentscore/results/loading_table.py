@@ -7,12 +7,14 @@ import pandas as pd
 
 from latentscore.inference.criteria import CRITERIA, explained
 from latentscore.model import Population, Status
+from latentscore.model.bifactor import general_factor
 from latentscore.model.population import moment_sums
 from latentscore.results.calibration import Calibration
 from latentscore.results.loadings import loadings
 
 SALIENT = 0.3
 _STEP = 1e-6
+_MOST_COLUMNS = 7
 
 
 def loading_errors(calibration: Calibration) -> pd.DataFrame:
@@ -68,6 +70,10 @@ def loading_tables(calibration: Calibration, parameters: pd.DataFrame) -> dict[s
     cells = np.where(model.measures(), _cells(values.to_numpy(), errors.to_numpy(), marks), "")
     rows = [[name, *own] for name, own in zip(calibration.item_names, cells, strict=True)]
     columns, last = ["item", *model.dimensions], []
+    heading = "Standardised loadings" + " (standard errors)" * bool(errors.notna().any(axis=None))
+    general = general_factor(model) if len(model.dimensions) > _MOST_COLUMNS else None
+    if general is not None:
+        return {heading: _by_group(calibration, cells, general)}
     # The nodes of a tree are separate responses, with no variance in common to add up.
     if all(item.form.scoring.all(axis=1).any() for item in model.items):
         common = (values @ correlations * values.to_numpy()).sum(axis=1)
@@ -75,7 +81,6 @@ def loading_tables(calibration: Calibration, parameters: pd.DataFrame) -> dict[s
         shares = explained(values.to_numpy(), correlations) / len(values)
         last = [["share of variance", *(f"{share:.2f}" for share in [*shares, shares.sum()])]]
         columns.append("communality")
-    heading = "Standardised loadings" + " (standard errors)" * bool(errors.notna().any(axis=None))
     heading += f"; * marks {SALIENT} or more" * calibration.is_exploratory
     rows = [rows[j] for j in reading_order(calibration, values)]
     found = {heading: pd.DataFrame(rows + last, columns=columns, dtype=object)}
@@ -90,6 +95,17 @@ def loading_tables(calibration: Calibration, parameters: pd.DataFrame) -> dict[s
             columns=["factor", *model.dimensions[:-1]],
         )
     return found
+
+
+def _by_group(calibration: Calibration, cells: np.ndarray, general: int) -> pd.DataFrame:
+    """Many group factors in one column, as an item has only one of them."""
+    names, rows = calibration.model.dimensions, []
+    for name, item, own in zip(calibration.item_names, calibration.model.items, cells, strict=True):
+        group = [(names[d], own[d]) for d in item.dimensions if d != general] or [("", "")]
+        rows.append([name, own[general], *group[0]])
+    return pd.DataFrame(
+        rows, columns=["item", names[general], "group", "on the group"], dtype=object
+    )
 
 
 def _cell(value: float, error: float, mark: str) -> str:

@@ -47,7 +47,7 @@ def dimension_of(row: Row, model: Model) -> str | None:
 def category_of(row: Row, model: Model, schema: Schema) -> Any:
     if row.kind == Kind.SHAPE:
         return SHAPE_LABELS[row.position]
-    if row.item < 0 or not (item := model.items[row.item]).used:
+    if row.item < 0 or not (item := model.items[row.item]).used or item.family.has_nodes:
         return None
     if row.kind == Kind.INTERCEPT and (row.position != SHIFT or not item.family.is_ordered):
         predictor = max(row.position, 0)
@@ -58,6 +58,15 @@ def category_of(row: Row, model: Model, schema: Schema) -> Any:
     else:
         return None
     return schema.items[row.item].categories[item.form.categories[predictor]]
+
+
+def node_of(row: Row, model: Model) -> str | None:
+    """The node of a tree at which a parameter acts; the first, if there are several."""
+    if row.item < 0 or not (form := (item := model.items[row.item]).form).nodes:
+        return None
+    if row.kind == Kind.LOADING:
+        return form.nodes[form.scoring[:, item.dimensions.index(row.position)].argmax()]
+    return form.nodes[form.shift.argmax() if row.position == SHIFT else row.position]
 
 
 def describe(row: Row, model: Model, schema: Schema) -> str:
@@ -73,6 +82,8 @@ def describe(row: Row, model: Model, schema: Schema) -> str:
         text += f" ({category})"
     elif category is not None and len(model.items[row.item].used) > 2:
         text += f" for category {category!r}"
+    elif node := node_of(row, model):
+        text += f" at its {node} node"
     if model.n_classes > 1:
         text += f" {'of' if row.kind == Kind.MEMBERSHIP else 'in'} class {row.latent_class}"
     return f"the effect of {schema.design.names[row.column]!r} on {text}" if row.column else text
@@ -93,6 +104,8 @@ def label_rows(rows: list[Row], model: Model, schema: Schema) -> pd.DataFrame:
         "dimension": object_array([dimension_of(row, model) for row in rows]),
         "category": object_array([category_of(row, model, schema) for row in rows]),
     }
+    if any(item.family.has_nodes for item in model.items):
+        labels["node"] = object_array([node_of(row, model) for row in rows])
     if model.n_classes > 1:
         labels["class"] = [row.latent_class for row in rows]
     return pd.DataFrame(labels)

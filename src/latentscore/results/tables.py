@@ -251,7 +251,11 @@ def _textbook_form(
     if len(dimensions) > 1:
         own = dict(zip(item.dimensions, loadings.T, strict=True))
         record |= {f"discrimination_{name}": own.get(d, 0.0) for d, name in enumerate(dimensions)}
-    if item.used:
+    if nodes := item.form.nodes:
+        slopes, thresholds = loadings[:, item.form.scoring.argmax(axis=1)], ()
+        by_node = -intercepts / np.where(slopes, slopes, np.nan)
+        record |= {f"difficulty_{node}": own for node, own in zip(nodes, by_node.T, strict=True)}
+    elif item.used:
         steps, slopes = item.form.categories, loadings[:, :1]
         thresholds = item.family.thresholds(item, intercepts) / np.where(slopes, slopes, np.nan)
         widths = np.subtract(steps, (0, *steps[:-1]))

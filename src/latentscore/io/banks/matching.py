@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -152,7 +153,13 @@ def _position(entry: Entry, index: int, model: Model, schema: Schema) -> int:
 
 
 def _intercept_position(entry: Entry, item: Item, coding: ItemCoding) -> int:
-    labels = [coding.categories[k] for k in item.form.categories] if item.used else [None]
+    labels: list[Any] = (
+        [coding.categories[k] for k in item.form.categories] if item.used else [None]
+    )
+    if item.form.nodes:
+        labels = list(item.form.nodes)
+        if entry.term != "1":  # covariates move the direction alone
+            return SHIFT
     is_effect, name = entry.term != "1", shown(entry.item)
     if (entry.step or 0) >= len(labels):
         raise InputError(f"{name} takes {len(labels)} intercept(s), and no more.")
@@ -175,7 +182,9 @@ def with_bank_categories(schema: Schema, bank: Bank, is_complete: bool) -> Schem
     intercepts, codings = bank.intercepts(), []
     for coding in schema.items:
         own, facts = intercepts.get(coding.name), bank.facts.get(coding.name)
-        if own and facts and coding.kind == "ordinal" and not coding.is_scored:
+        if own and facts and facts.item_type == "tree":
+            coding = _with_known_paths(coding, facts)
+        elif own and facts and coding.kind == "ordinal" and not coding.is_scored:
             coding = _recoded(coding, own, facts, is_complete)
         elif own and facts and coding.kind == "nominal":
             coding = with_known_options(coding, own, facts)
@@ -184,6 +193,13 @@ def with_bank_categories(schema: Schema, bank: Bank, is_complete: bool) -> Schem
             coding = replace(coding, reversed=True, mirror=facts.mirror)
         codings.append(coding)
     return replace(schema, items=tuple(codings))
+
+
+def _with_known_paths(coding: ItemCoding, facts: Facts) -> ItemCoding:
+    """A tree has fewer intercepts than categories, so only the table's facts say what was used."""
+    is_same = facts.scale and len(facts.scale) == len(coding.scale)
+    scale = coding.scale if is_same else facts.scale or coding.scale
+    return coding.on_scale(scale, facts.used or range(len(scale)))
 
 
 def _recoded(coding: ItemCoding, own: list[Entry], facts: Facts, is_complete: bool) -> ItemCoding:

@@ -14,6 +14,7 @@ from latentscore.exceptions import InputError
 from latentscore.io.banks.facts import Facts, item_in, number_in, read_facts
 from latentscore.model import Kind
 from latentscore.model.families import FAMILIES, OWN_PARAMETERS
+from latentscore.model.families.tree import DIRECTION, EXTREMITY, MIDPOINT, STYLE_OF_NODE
 from latentscore.model.parameters import KINDS
 from latentscore.model.styles import NAMED_STYLES, stated_styles
 from latentscore.results.naming import RANDOM_KINDS, Z_KINDS
@@ -22,6 +23,7 @@ _KINDS: dict[str, Kind] = {name: kind for name, kind in KINDS.items() if kind < 
 _KINDS |= dict.fromkeys(OWN_PARAMETERS, Kind.OWN)
 _KINDS |= dict.fromkeys(Z_KINDS, Kind.CORRELATION) | dict.fromkeys(RANDOM_KINDS, Kind.RANDOM)
 _SLOPE = re.compile(r"(?:discrimination|loading)(?:_(?!se$)(?!.*_se$)(.+))?")
+_OF_A_NODE = re.compile(rf"difficulty_(({MIDPOINT}|{DIRECTION}|{EXTREMITY})(?:_\d+)?)")
 _SHARED_COLUMNS = (
     r"item|class|item_type|reversed|mirror|scale|unused|categories|key|options|omitted"
     r"|weights_.+|Unnamed: 0|"
@@ -31,7 +33,7 @@ _LONG_COLUMNS = re.compile(
     r"|se|ci_low|ci_high|z|p_value|free|after_search"
 )
 _WIDE_COLUMNS = re.compile(
-    rf"{_SHARED_COLUMNS}|{_SLOPE.pattern}|difficulty|threshold_\d+|intercept(_.+)?"
+    rf"{_SHARED_COLUMNS}|{_SLOPE.pattern}|{_OF_A_NODE.pattern}|difficulty|threshold_\d+|intercept(_.+)?"
     rf"|slope_.+|{'|'.join(OWN_PARAMETERS)}"
     r"|residual_variance|se|se_.+|.+_se"
 )
@@ -112,6 +114,8 @@ class Bank:
         named = [name for name in self.dimensions() if name in carried or name in NAMED_STYLES]
         styles = {name: carried.get(name, name) for name in named}
         not_traits = {*styles, *stated_styles(stated_as_styles)}
+        if any(own.item_type == "tree" for own in self.facts.values()):
+            styles = {}  # its nodes bring them
         return {name: items for name, items in groups.items() if name not in not_traits}, styles
 
     def has_unit_loadings(self) -> bool:
@@ -165,6 +169,8 @@ def read_bank(table: Any) -> Bank:
         item = item_in(record) if "item" in record else None
         if item is None and not is_long:
             raise InputError("A row of the table of parameters names no item.")
+        if "node" in record or any(_OF_A_NODE.fullmatch(str(name)) for name in record):
+            record = {"item_type": "tree"} | record
         if item is not None and item not in bank.facts:
             bank.facts[item] = read_facts(record)
         latent_class = int(number_in(record, "class")) if "class" in record else None
@@ -206,6 +212,8 @@ def _long_entry(record: dict[str, Any]) -> Entry:
     term = str(plain_name(record.get("term", "1")))
     marginal = number_in(record, "marginal") if "marginal" in record else None
     value, category = number_in(record, "estimate"), record.get("category")
+    if kind == Kind.INTERCEPT:
+        category = record.get("node", category)
     if kind == Kind.OWN:
         if term != "1":
             raise InputError(f"Covariates cannot move the {record['kind']} of an item.")
@@ -273,6 +281,10 @@ def _wide_entries(record: dict[str, Any]) -> list[Entry]:
     for step, value in enumerate(values):
         value *= 1.0 if intercepts else main
         entries.append(Entry(Kind.INTERCEPT, value, step=step, is_threshold=not intercepts))
+    for match in filter(None, map(_OF_A_NODE.fullmatch, map(str, record))):
+        slope = slopes.get(STYLE_OF_NODE[match[2]], 0.0) if match[2] in STYLE_OF_NODE else main
+        value = -slope * number_in(record, match[0])
+        entries.append(Entry(Kind.INTERCEPT, value, category=match[1]))
     for name in OWN_PARAMETERS.keys() & record.keys():
         entries.append(_own_entry(name, number_in(record, name), record["item"]))
     if "residual_variance" in record:

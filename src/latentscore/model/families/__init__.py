@@ -11,6 +11,7 @@ from latentscore.model.families.nominal import Nominal
 from latentscore.model.families.normal import Normal
 from latentscore.model.families.own import OwnParameter
 from latentscore.model.families.sequential import Sequential
+from latentscore.model.families.tree import Tree
 
 FAMILIES: dict[str, Family] = {
     family.name: family
@@ -21,6 +22,7 @@ FAMILIES: dict[str, Family] = {
         Adjacent("rating", free_loadings=False),  # its shared steps are ties in the table
         Graded("graded"),
         Sequential("sequential"),
+        Tree("tree"),
         Guessing("3pl", max_categories=2),
         GuessingAndSlipping("4pl", max_categories=2),
         Nominal("nominal"),

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import lru_cache
+from itertools import compress
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -40,6 +41,7 @@ class Item(NamedTuple):
     used: tuple[bool, ...] = ()  # by category; empty for numeric items
     weights: tuple[tuple[float, ...], ...] | None = None  # by dimension; default 0, 1, 2, ...
     right: tuple[int, ...] = ()  # among unordered options, if there is a key
+    distances: tuple[int, ...] = ()  # of a tree's categories, from the middle of the rating scale
 
     @property
     def form(self) -> Form:
@@ -58,6 +60,8 @@ class Item(NamedTuple):
     @property
     def traits(self) -> tuple[int, ...]:
         """The dimensions that score the categories in order; the others are response styles."""
+        if self.family.has_nodes:
+            return tuple(compress(self.dimensions, self.form.shift @ self.form.scoring))
         if self.weights is None:
             return self.dimensions
         in_order = tuple(range(len(self.used)))
@@ -84,6 +88,7 @@ class Family(ABC):
     has_residual_variance: ClassVar[bool] = False
     allows_threshold_dif: ClassVar[bool] = False
     allows_weights: ClassVar[bool] = False  # whether `form` reads `Item.weights`
+    has_nodes: ClassVar[bool] = False  # whether it reads `Item.distances`; see tree.py
 
     @property
     def is_ordered(self) -> bool:

@@ -34,6 +34,7 @@ class Form(NamedTuple):
     free_slopes: tuple[int, ...] = ()  # intercepts that come with loadings of their own
     mixing: np.ndarray | None = None  # (predictors, terms)
     unions: tuple[int, ...] = ()  # parts whose log normaliser is added; see `hidden_states`
+    nodes: tuple[str, ...] = ()  # a tree's names for its intercepts, in place of their categories
 
 
 def numeric_form(n_dimensions: int) -> Form:

@@ -11,6 +11,7 @@ from latentscore.metrics.groups import group_means
 from latentscore.metrics.information import information
 from latentscore.metrics.intraclass import intraclass_correlation
 from latentscore.metrics.items import item_fit
+from latentscore.metrics.omega import omega
 from latentscore.metrics.overall import overall_fit
 from latentscore.metrics.parallel import parallel_analysis
 from latentscore.metrics.parameters import matched_parameters, parameter_recovery
@@ -42,6 +43,7 @@ __all__ = [
     "log_likelihood_scorer",
     "mantel_haenszel",
     "matched_parameters",
+    "omega",
     "overall_fit",
     "parallel_analysis",
     "parameter_recovery",

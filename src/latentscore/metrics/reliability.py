@@ -1,12 +1,14 @@
 """The share of the scores' variance that is not error."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from latentscore.data import Design
+from latentscore.data import Design, Sample
 from latentscore.data.checks import check_choice
+from latentscore.data.coded import compact
 from latentscore.data.tables.table import aligned, as_frame
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.modes import inverse
@@ -16,7 +18,7 @@ from latentscore.metrics.respondents import Respondents
 from latentscore.model import Model
 from latentscore.model.population import moment_sums, with_common_prior
 from latentscore.results.calibration import calibration_of
-from latentscore.results.labels import design_at
+from latentscore.results.labels import chosen_items, design_at
 from latentscore.score.estimates import METHODS, score_frame
 
 
@@ -25,6 +27,7 @@ def reliability(
     X: Any = None,
     covariates: Any = None,
     *,
+    items: Any = None,
     by: Any = None,
     method: str = "eap",
     sample_weight: Any = None,
@@ -38,6 +41,8 @@ def reliability(
         The answers. By default, those that were fitted. A model that holds no people gives the
         marginal reliability alone.
     covariates : DataFrame, optional
+    items : list of items, optional
+        A subset, such as a short form: the reliability if only these had been asked.
     by : str or array-like, optional
         Groups to keep apart: the name of a covariate or a column, or each person's group.
     method : {"eap", "map", "wle", "ml"}, default="eap"
@@ -69,19 +74,20 @@ def reliability(
     """
     check_choice("method", method, METHODS)
     calibration = calibration_of(model)
-    core = calibration.model
+    core, chosen = calibration.model, sorted(chosen_items(items, calibration.schema))
     dimensions = pd.Index(core.dimensions, name="dimension")
     if calibration.training is None and all(v is None for v in (X, covariates, by, sample_weight)):
         common = with_common_prior(core, calibration.population)
-        marginal = _marginal(common, design_at(calibration.schema), np.ones(1))
+        marginal = _marginal(common, chosen, design_at(calibration.schema), np.ones(1))
         return pd.DataFrame({"marginal": marginal, "empirical": np.nan, "n": 0.0}, dimensions)
 
     people = Respondents.of(model, X, covariates, sample_weight, in_groups=True)
-    scores = score_frame(calibration.scorer, method, "average", calibration.n_jobs, people.sample)
+    sample = people.sample if items is None else _with_only(people.sample, chosen)
+    scores = score_frame(calibration.scorer, method, "average", calibration.n_jobs, sample)
 
     def within(rows: np.ndarray) -> pd.DataFrame:
         weights, records = people.weights[rows], []
-        marginals = _marginal(core, people.sample.design[rows], weights)
+        marginals = _marginal(core, chosen, people.sample.design[rows], weights)
         for name, marginal in zip(core.dimensions, marginals, strict=True):
             score, se = (scores[column].to_numpy()[rows] for column in (name, f"{name}_se"))
             kept = np.isfinite(score) & np.isfinite(se)
@@ -101,6 +107,13 @@ def reliability(
     return pd.concat(groups, names=[labels.name or "group"], sort=False)
 
 
+def _with_only(sample: Sample, items: list[int]) -> Sample:
+    """The same people, with no answers to the other items."""
+    lists = sample.answers.listed()
+    answers = compact(lists.where(np.isin(lists.items, items)))
+    return replace(sample, answers=answers, valid=sample.valid & (answers.counts() > 0))
+
+
 def _empirical(
     scores: np.ndarray, errors: np.ndarray, weights: np.ndarray, n: float, method: str
 ) -> float:
@@ -113,7 +126,9 @@ def _empirical(
 
 
 @serial_blas()
-def _marginal(model: Model, design: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _marginal(
+    model: Model, items: list[int], design: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
     size, classes = len(model.dimensions), range(model.n_classes)
     if size == 1:
         z = np.linspace(-6, 6, 121)[:, None]
@@ -124,7 +139,7 @@ def _marginal(model: Model, design: np.ndarray, weights: np.ndarray) -> np.ndarr
     roots = np.stack([model.latent_root(points, c) for c in classes], axis=1)
     theta = np.stack([model.theta_at(z, points, c) for c in classes], axis=1)
     prior_precision = np.linalg.inv(roots @ roots.swapaxes(2, 3))[:, :, None]
-    errors = inverse(model.curves.information(theta, points) + prior_precision)
+    errors = inverse(model.curves.information(theta, points, items) + prior_precision)
     mass = np.bincount(stratum, weights)[:, None] * model.class_probabilities(points)
     error = np.einsum("nc,q,ncqdd->d", mass / mass.sum(), density / density.sum(), errors)
     if len(points) < len(design) and not model.table.column.any():

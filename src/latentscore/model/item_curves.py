@@ -85,13 +85,15 @@ class ItemCurves:
         """One item's `curve` in one class, at (people, dimensions) values of θ."""
         return self.curve([item], points[:, None, None], design, [latent_class])
 
-    def information(self, theta: np.ndarray, design: np.ndarray) -> np.ndarray:
-        """All items' information, with shape (people, classes, nodes, dimensions, dimensions)."""
+    def information(
+        self, theta: np.ndarray, design: np.ndarray, items: Sequence[int] | None = None
+    ) -> np.ndarray:
+        """The items' information, with shape (people, classes, nodes, dimensions, dimensions)."""
         n, (n_classes, n_nodes, size) = max(len(theta), len(design)), theta.shape[1:]
         total = np.zeros((size, size, n, n_classes, n_nodes))
         # Without DIF people differ by θ alone, so they can join the nodes and leave rows to items.
         nodes = theta.swapaxes(0, 1).reshape(1, n_classes, -1, size)
-        for batch in self.batches(nodes.size):
+        for batch in self.batches(nodes.size, items):
             if batch[0] in self._table.items_with_dif:
                 information = self.curve(batch, theta, design).information
             else:

@@ -32,9 +32,10 @@ class MNLFA(Estimator):
     ----------
     item_type : str or mapping from item to str, default="auto"
         "binary", "3pl", "4pl", "graded", "gpcm", "pcm", "rating", "sequential", "nominal",
-        "normal" or "count". "auto" picks binary or graded.
+        "tree" (see `IRTree`), "normal" or "count". "auto" picks binary or graded.
     factors : mapping from name to items, optional
-        By default one factor, ``theta``.
+        By default one factor, ``theta``. One factor on all items, with separate groups of them
+        beside it, is a `Bifactor` model, whose factors are uncorrelated.
     styles : list or mapping, optional
         Response styles, as in `MultidimPCM`. Each has loadings of 1 and a free variance, and
         covariates move it as they move a factor. ``item_type="auto"`` then means "gpcm".

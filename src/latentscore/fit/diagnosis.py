@@ -54,7 +54,7 @@ def diagnose(calibration: Calibration, solution: Solution) -> None:
     # A dimension without variance takes its correlations along.
     explained = (Kind.LOG_VARIANCE, Kind.CORRELATION) if vanished else ()
     if at_edge := [row for row in at_edge if row.kind not in explained]:
-        parts = listed([describe(row, model, schema) for row in at_edge], 5, str)
+        parts = listed(dict.fromkeys(describe(row, model, schema) for row in at_edge), 5, str)
         warn(
             f"These ran to the edge of their range, and were stopped at finite values: {parts}. "
             "The usual causes are perfect separation (a group or class that never gives some "

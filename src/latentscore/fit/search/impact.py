@@ -4,6 +4,7 @@ Whatever the impact model cannot express is taken for DIF, so these get the evid
 """
 
 from collections.abc import Iterable
+from heapq import nlargest
 from itertools import combinations, compress, product
 from typing import NamedTuple
 
@@ -27,7 +28,9 @@ _MOST_NEW_COLUMNS = 300
 # With fewer, the outer product of people's scores makes chance look like an effect.
 _PEOPLE_FOR_A_COLUMN = {Kind.MEAN: 20, Kind.LOG_VARIANCE: 100}
 _SKEW_OF_SCORES = {Kind.MEAN: 8.0, Kind.LOG_VARIANCE: 16.0}  # twice its square
-_MANY_COLUMNS = 6  # such a factor moves the variance only once it has shown that it does
+# Terms move the variance only once they have shown that they do, if one or all have so many columns.
+_MANY_COLUMNS, _MANY_IN_ALL = 6, 40
+_MOST_WITH_FURTHER_TERMS = 40  # main effects
 _MOST_ROUNDS = 5
 _WEAK_SD = {Kind.MEAN: 1.5, Kind.LOG_VARIANCE: 0.4}  # of the priors that steady a search
 
@@ -53,13 +56,16 @@ class Impact:
             if model.table.status_of(Row(kind, column=term.columns[0])) == Status.FREE
         ]
         self._optional = [term for term in self._mains if term.kind == Kind.LOG_VARIANCE]
+        narrow = [term for term in self._optional if _width(term) < _MANY_COLUMNS]
+        # Until DIF has been sought these stay, or they would pass for DIF on the loadings.
+        self._precautions = set(narrow if sum(map(_width, narrow)) < _MANY_IN_ALL else ())
         self.decides = bool(self._mains)
 
     def first_fit(self, job: Job, model: Model) -> Fit:
         if not self._mains:
             return Fit.of(job, job.ascent(model))
-        wide = [term for term in self._optional if len(term.recipes) >= _MANY_COLUMNS]
-        model = model.without(self._rows(wide, column_of(job.schema.design)))
+        later = [term for term in self._optional if term not in self._precautions]
+        model = model.without(self._rows(later, column_of(job.schema.design)))
         fit = Fit.of(job, job.ascent(self._steadied(job, model)))
         self._optional += self._further_terms(fit)
         return fit
@@ -124,9 +130,7 @@ class Impact:
         number = {term: k for k, term in enumerate(terms)}
         needs = [[k, *(number[m] for m in t.needs if m in number)] for k, t in enumerate(terms)]
         is_in = np.array([term in present for term in terms])
-        is_precaution = [
-            not (drops_mains or t.needs) and len(t.recipes) < _MANY_COLUMNS for t in terms
-        ]
+        is_precaution = [not drops_mains and term in self._precautions for term in terms]
         locked = np.where(is_in, is_precaution, not may_add)
         values = np.array([fit.solution.model.value(row) for row in rows])
         chosen = stepwise(profile, values, grouped(sizes, costs, needs), is_in, locked)
@@ -140,6 +144,9 @@ class Impact:
             fit.solution.model.latent_mean(np.eye(len(design.names))),
         )
         mains = {t.recipes: [column[frozenset(r)] for r in t.recipes] for t in self._mains}
+        strength = {main: np.abs(effects[own]).max() for main, own in mains.items()}
+        strongest = set(nlargest(_MOST_WITH_FURTHER_TERMS, mains, key=strength.__getitem__))
+        mains = {main: own for main, own in mains.items() if main in strongest}
         numbers = [
             own[0] for own in mains.values() if runner.totals.n_patterns(np.array(own[:1])) > 2
         ]
@@ -150,7 +157,6 @@ class Impact:
         ]
         pairs = [[a, b] for a, b in combinations(mains, 2) if len(a) * len(b) <= _MOST_NEW_COLUMNS]
         offers += [(tuple(a + b for a, b in product(*pair)), pair) for pair in pairs]
-        strength = {main: np.abs(effects[own]).max() for main, own in mains.items()}
         room = min(_MOST_NEW_COLUMNS, MAX_DESIGN_COLUMNS - len(design.names) - len(design.levels))
         is_offered = np.zeros(len(offers), bool)
         for k in np.argsort([-np.mean([strength[main] for main in needs]) for _, needs in offers]):
@@ -163,7 +169,8 @@ class Impact:
             for recipes, needs in compress(offers, is_offered)
             if len(recipes) <= runner.n / _PEOPLE_FOR_A_COLUMN[kind]
         ]
-        return [term for term in terms if set(self._mains).issuperset(term.needs)]
+        known = set(self._mains)
+        return [term for term in terms if known.issuperset(term.needs)]
 
     def _present(self, terms: Iterable[_Term], job: Job, model: Model) -> list[_Term]:
         column, table = column_of(job.schema.design), model.table

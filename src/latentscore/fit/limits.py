@@ -94,6 +94,11 @@ def rare_row_limits(model: Model, parameters: ParameterMap, runner: Runner) -> P
             predictions.append(np.zeros((len(rare), len(rows))))
             predictions[-1][:, own] = rare
             limits += [limit * (2 if in_logits and kind == Kind.MEAN else 1)] * len(rare)
-    none, ones = np.zeros(0, int), np.ones(len(limits))
-    terms = 0 * ones, np.array(limits), _RARE_STIFFNESS * ones, _RARE_PULL * ones
-    return Penalty(none, np.concatenate(predictions), none, *terms) if limits else None
+    if not limits:
+        return None
+    none, ones, combinations = np.zeros(0, int), np.ones(len(limits)), np.concatenate(predictions)
+    # What the data overruled in an earlier fit stays so, or a refit would begin by undoing it.
+    reached = np.abs(combinations @ model.values[rows])
+    radius = np.where(reached > np.add(limits, _RARE_PULL / _RARE_STIFFNESS), reached, limits)
+    terms = 0 * ones, radius, _RARE_STIFFNESS * ones, _RARE_PULL * ones
+    return Penalty(none, combinations, none, *terms)

@@ -9,10 +9,11 @@ from latentscore.fit.search.evidence import KURTOSIS, SKEW, Profile, estimated_r
 from latentscore.model import Kind
 from latentscore.model.shape import SHAPE_PRIORS, SHAPE_ROWS
 
-# In 2 × log-likelihood. A normal trait passes the first by chance once in 400 samples. What is
+# In 2 × log-likelihood. A normal trait passes the first by chance once in 100 samples. What is
 # added for each person keeps a huge sample from rejecting a shape that no score would notice.
-_SCORE_TEST, _FOR_EACH_PERSON = 12.0, 0.002
-_FOR_EACH_LOG_N = 4.0  # the ratio's bar; on a short scale, items that misfit can mimic a shape
+_SCORE_TEST, _FOR_EACH_PERSON = 9.2, 0.002
+# The ratio's bar for 100 people, and its rise: on a short scale, items that misfit mimic a shape.
+_RATIO_TEST, _FOR_EACH_LOG_N = 12.0, 6.0
 _ENOUGH_PEOPLE = 20_000  # for the score test
 _PEOPLE_FOR_A_PARAMETER, _MOST_PARAMETERS = 4, 1500
 # The second and third components' logits, means and log SDs.
@@ -48,11 +49,8 @@ class Distribution:
         skew, kurtosis = profile.gradient / np.sqrt(np.abs(np.diagonal(profile.information)) + 1e-9)
         start = _PEAKED if kurtosis > 0 else _FLAT
         start = _SKEWED if abs(skew) > abs(kurtosis) / 2 else start
-        self._needed_gain = (
-            -np.inf
-            if self._is_stated
-            else inflation * _FOR_EACH_LOG_N * np.log(runner.n) + allowance
-        )
+        bar = _RATIO_TEST + _FOR_EACH_LOG_N * max(np.log(runner.n / 100), 0)
+        self._needed_gain = -np.inf if self._is_stated else inflation * bar + allowance
         return self._better(fit, _flexible(fit, start * np.tile([1, np.copysign(1, skew), 1], 2)))
 
     def confirmed(self, fit: Fit) -> Fit:

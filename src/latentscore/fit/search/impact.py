@@ -28,7 +28,7 @@ _MOST_NEW_COLUMNS = 300
 # With fewer, the outer product of people's scores makes chance look like an effect.
 _PEOPLE_FOR_A_COLUMN = {Kind.MEAN: 20, Kind.LOG_VARIANCE: 100}
 _SKEW_OF_SCORES = {Kind.MEAN: 8.0, Kind.LOG_VARIANCE: 16.0}  # twice its square
-# Terms move the variance only once they have shown that they do, if one or all have so many columns.
+# With so many columns in one term, or in all, terms must first show that they move the variance.
 _MANY_COLUMNS, _MANY_IN_ALL = 6, 40
 _MOST_WITH_FURTHER_TERMS = 40  # main effects
 _MOST_ROUNDS = 5

@@ -62,6 +62,7 @@ def sweep_work(layout: Layout, n_vectors: int) -> tuple[ItemWork, PriorWork, Cel
             n_vectors,
         ),
         layout.n_shape_slots,
+        len(layout.routes.latent_entries),
     )
     kept = vars(_this_thread).setdefault("kept", {})
     if work := kept.get(key):
@@ -75,7 +76,7 @@ def sweep_work(layout: Layout, n_vectors: int) -> tuple[ItemWork, PriorWork, Cel
     return work
 
 
-def _new_sweep_work(sizes: tuple[int, ...], n_shape_slots: int) -> Any:
+def _new_sweep_work(sizes: tuple[int, ...], n_shape_slots: int, n_latent: int) -> Any:
     n_predictors, n_parts, widest, item_axes, n_answers, n_classes, n_dimensions, n_vectors = sizes
     n_axes = n_dimensions + 1
     n_slots = n_axes * (n_axes + 1) // 2 + n_shape_slots
@@ -100,6 +101,9 @@ def _new_sweep_work(sizes: tuple[int, ...], n_shape_slots: int) -> Any:
             "matrices": (5, n_axes, n_axes),
             "vectors": (3, n_slots),
             "hessian": (n_slots, n_slots),
+            "n_waiting": (1,),
+            "waiting_columns": (n_latent, LANES),
+            "waiting_hessians": (*(n_classes * n_slots * (n_latent > 0),) * 2, LANES),
         },
         CellWork: {
             "nodes": (n_classes, n_axes, *nodes),
@@ -126,7 +130,7 @@ def _new_sweep_work(sizes: tuple[int, ...], n_shape_slots: int) -> Any:
             "hessian": (n_slots - 1, n_slots - 1),
         }
     arrays = iter(aligned_zeros(*(shape for own in shapes.values() for shape in own.values())))
-    whole_numbers = ("span", "listed", "active", "counts", "windows")
+    whole_numbers = ("span", "listed", "active", "counts", "windows", "n_waiting")
     work = [
         kind(
             **{

@@ -135,6 +135,10 @@ class PriorWork(NamedTuple):
     matrices: np.ndarray  # (5, axes, axes)
     vectors: np.ndarray  # (3, slots)
     hessian: np.ndarray  # (slots, slots)
+    # Patterns wait in lanes until a vector of them can be added to the curvature.
+    n_waiting: np.ndarray
+    waiting_columns: np.ndarray  # (latent entries, lanes)
+    waiting_hessians: np.ndarray  # (classes × slots, classes × slots, lanes)
 
 
 class CellWork(NamedTuple):

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from latentscore.compiled.decorators import inlined
-from latentscore.compiled.simd import load, splat, store
+from latentscore.compiled.simd import LANES, load, splat, store, total
 from latentscore.engine.kernels.arrays import CURVATURE, INFORMATION, PriorWork, Routes, ShapeWork
 from latentscore.engine.kernels.shape import tabulate_shape, take_shape_sums
 
@@ -130,6 +130,7 @@ def normal_score(
 @inlined
 def close_prior(
     task: int,
+    ending: bool,
     routes: Routes,
     design: np.ndarray,
     work: PriorWork,
@@ -159,8 +160,10 @@ def close_prior(
             entry = routes.latent_entries[e]
             if entry["latent_class"] == c and entry["tracked"] >= 0:
                 gradient[entry["tracked"]] += design[entry["column"]] * score[entry["slot"]]
-        if task >= CURVATURE:
-            _add_curvature(c, everyone, routes, design, work, curvature)
+        if task >= CURVATURE and len(work.waiting_columns):
+            _keep_hessian(c, everyone, work)
+    if task >= CURVATURE:
+        _add_curvature(ending, routes, design, work, curvature)
 
 
 @inlined
@@ -189,28 +192,34 @@ def _slot_hessian(c: int, task: int, work: PriorWork) -> None:
 
 
 @inlined
+def _keep_hessian(c: int, everyone: float, work: PriorWork) -> None:
+    (n_classes, n_slots), lane = work.slots.shape, work.n_waiting[0]
+    own, membership = work.waiting_hessians[c * n_slots :], n_slots - 1
+    for s in range(membership):
+        for t in range(membership):
+            own[s, c * n_slots + t, lane] = 0.5 * (work.hessian[s, t] + work.hessian[t, s])
+    for other in range(n_classes):
+        share, other_share = math.exp(work.log_share[c]), math.exp(work.log_share[other])
+        second = everyone * share * ((other == c) - other_share)
+        own[membership, other * n_slots + membership, lane] = second
+
+
+@inlined
 def _add_curvature(
-    c: int,
-    everyone: float,
-    routes: Routes,
-    design: np.ndarray,
-    work: PriorWork,
-    curvature: np.ndarray,
+    ending: bool, routes: Routes, design: np.ndarray, work: PriorWork, curvature: np.ndarray
 ) -> None:
-    entries, size = routes.latent_entries, routes.tiles[0]["size"]
-    membership = work.slots.shape[1] - 1
+    """Each pair of entries is taken once; the caller symmetrises."""
+    entries, size, n_slots = routes.latent_entries, routes.tiles[0]["size"], work.slots.shape[1]
     for e in range(len(entries)):
-        left = entries[e]
-        if left["latent_class"] != c or left["tracked"] < 0:
-            continue
-        for f in range(len(entries)):
+        work.waiting_columns[e, work.n_waiting[0]] = design[entries[e]["column"]]
+    work.n_waiting[0] = (work.n_waiting[0] + 1) % LANES
+    for e in range(len(entries) if ending or not work.n_waiting[0] else 0):
+        left, column = entries[e], load(work.waiting_columns, e)
+        own = work.waiting_hessians[left["latent_class"] * n_slots + left["slot"]]
+        for f in range(e, len(entries) if left["tracked"] >= 0 else 0):
             right = entries[f]
-            other, second = right["latent_class"], 0.0
-            if left["slot"] == membership and right["slot"] == membership:
-                share, other_share = math.exp(work.log_share[c]), math.exp(work.log_share[other])
-                second = everyone * share * ((other == c) - other_share)
-            elif other == c:
-                second = work.hessian[left["slot"], right["slot"]]
             if right["tracked"] >= 0:
-                both = design[left["column"]] * design[right["column"]]
-                curvature[left["tracked"] * size + right["tracked"]] += 0.5 * both * second
+                second = load(own, right["latent_class"] * n_slots + right["slot"])
+                term = total(column * second * load(work.waiting_columns, f))
+                curvature[left["tracked"] * size + right["tracked"]] += term / (1 + (e == f))
+        store(splat(0.0), work.waiting_columns, e)

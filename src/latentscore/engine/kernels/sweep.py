@@ -157,7 +157,7 @@ def _move(
         out,
     )
     if task >= GRADIENT and not starting and (new_pattern or ending):
-        close_prior(task, routes, old, prior, shape, out.gradient, out.curvature)
+        close_prior(task, ending, routes, old, prior, shape, out.gradient, out.curvature)
     if ending:
         return False
     if new_pattern:

@@ -43,6 +43,29 @@ def partial_credit(n, n_items, n_categories, ers=False):
     return Job("pcm", X)
 
 
+def two_styles(n, n_items):
+    """Five categories, from people who differ in a trait, extreme responding and acquiescence."""
+    rng, scores = np.random.default_rng(0), np.arange(5)
+    weights = np.array([scores, np.isin(scores, [0, 4]), scores > 2])
+    weights = [weights * [[(-1) ** j], [1], [1]] for j in range(n_items)]
+    people, answers = rng.normal(0, [1, 1, 0.5], (n, 3)), []
+    for own, location in zip(weights, rng.normal(0, 0.7, n_items), strict=True):
+        logits = people @ own - np.r_[0, (location + np.linspace(-1.5, 1.5, 4)).cumsum()]
+        answers.append((logits + rng.gumbel(size=logits.shape)).argmax(axis=1))
+    X = _frame(np.column_stack(answers))
+    return Job("styles", X, options={"styles": ["ers", "ars"], "reverse": list(X)[1::2]})
+
+
+def many_covariates(n, n_columns):
+    """Twenty binary items, and a trait on which twenty of the covariates bear."""
+    rng = np.random.default_rng(0)
+    covariates = pd.DataFrame(rng.normal(size=(n, n_columns))).add_prefix("x")
+    theta = rng.normal(0.1 * covariates.iloc[:, :20].sum(axis=1))
+    logits = 1.4 * (theta[:, None] - np.linspace(-1.2, 1.2, 20))
+    X = _frame((logits > rng.logistic(size=logits.shape)).astype(int))
+    return Job("mnlfa", X, covariates, {"dif": None})
+
+
 def two_classes(n, n_items):
     return Job("mixed", simulate.response_styles(n, n_items, "classes", random_state=0).X)
 

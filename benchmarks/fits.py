@@ -24,22 +24,22 @@ def workloads(data):
     binary, ordinal = ("theta-irt", "pypi-mirt", "TAM"), ("pypi-mirt", "TAM")
     mirt = ("r-mirt",)
     return {
-        "2pl-2000x24": Workload(lambda: datasets.two_pl(2000, 24), 5, binary + mirt),
-        "2pl-100000x50": Workload(lambda: datasets.two_pl(100_000, 50), 20, binary, mirt),
+        "2pl-2000x24": Workload(lambda: datasets.two_pl(2000, 24), 8, binary + mirt),
+        "2pl-100000x50": Workload(lambda: datasets.two_pl(100_000, 50), 60, binary, mirt),
         "2pl-20000x100-missing": Workload(
             lambda: datasets.two_pl(20_000, 100, missing=0.3), 5, binary, mirt
         ),
         "3pl-5000x40": Workload(lambda: datasets.three_pl(5000, 40), 3, binary[:2], mirt),
         "3pl-100000x50": Workload(lambda: datasets.three_pl(100_000, 50), 4, binary[:2], mirt),
         "nominal-icar": Workload(lambda: datasets.icar(data), 30, ("pypi-mirt", *mirt)),
-        "pcm-2000x25": Workload(lambda: datasets.partial_credit(2000, 25, 4), 8, ordinal + mirt),
+        "pcm-2000x25": Workload(lambda: datasets.partial_credit(2000, 25, 4), 24, ordinal + mirt),
         "pcm-100000x30": Workload(
-            lambda: datasets.partial_credit(100_000, 30, 5), 100, ordinal, mirt
+            lambda: datasets.partial_credit(100_000, 30, 5), 300, ordinal, mirt
         ),
         "ers-2000x25": Workload(
-            lambda: datasets.partial_credit(2000, 25, 4, ers=True), 100, ("TAM",), mirt
+            lambda: datasets.partial_credit(2000, 25, 4, ers=True), 200, ("TAM",), mirt
         ),
-        "mixed-2000x25": Workload(lambda: datasets.two_classes(2000, 25), 15, mirt),
+        "mixed-2000x25": Workload(lambda: datasets.two_classes(2000, 25), 100, mirt),
         "bfi": Workload(lambda: datasets.bfi(data), 15, ("TAM",), mirt),
         "mnlfa-500x12": Workload(
             lambda: datasets.known_dif(500, 12), 500, recorded_seconds={"mnlfa 0.3-4": 12}

@@ -1,6 +1,7 @@
 """The measurements behind the targets. Each runs in a process of its own."""
 
 import time
+from dataclasses import replace
 
 from benchmarks.adapters.ours import fit
 from benchmarks.measure import memory_mib, timed
@@ -35,6 +36,12 @@ def fit_and_score(job):
     if not model.converged_:
         raise RuntimeError("The fit did not converge.")
     return {"seconds": seconds, "peak_mib": memory_mib(), "extra_mib": memory_mib() - with_input}
+
+
+def cost_of_acquiescence(job):
+    fit(without := replace(job, options=job.options | {"styles": ["ers"]}))
+    fit(job)
+    return timed(lambda: fit(job))[0] / timed(lambda: fit(without))[0]
 
 
 def thread_gain(job):

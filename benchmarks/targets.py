@@ -44,7 +44,7 @@ def start_up(args):
         cached = timed(lambda: python(FIRST_USE))[0]
     unit = f"× the dependencies' import ({report.duration(imports)})"
     yield at_most("import, fit and score in a new process", cached / imports, 1.6, unit)
-    yield at_most("the same, with compilation", first / imports, 10, unit)
+    yield at_most("the same, with compilation", first / imports, 8, unit)
 
 
 def scoring(args):
@@ -60,7 +60,6 @@ def scoring(args):
 def standard_errors(args):
     for name, job in [
         ("2PL, 2,000 × 24", datasets.two_pl(2000, 24)),
-        ("2PL, 100,000 × 50", datasets.two_pl(100_000, 50)),
         ("PCM, 2,000 × 25", datasets.partial_credit(2000, 25, 4)),
         ("trait + ERS, 2,000 × 25", datasets.partial_credit(2000, 25, 4, ers=True)),
         ("mixed PCM, 2,000 × 25", datasets.two_classes(2000, 25)),
@@ -68,13 +67,27 @@ def standard_errors(args):
     ]:
         ratio = in_new_process(probes.standard_errors, job, args.timeout)
         yield at_most(f"standard errors, {name}", ratio, 3, "× the fit")
+    for name, job, most in [
+        ("2PL, 100,000 × 50", datasets.two_pl(100_000, 50), 2),
+        ("spi, seven dimensions", datasets.spi(args.data), 1),
+    ]:
+        ratio = in_new_process(probes.standard_errors, job, args.timeout)
+        yield at_most(f"standard errors, {name}", ratio, most, "× the fit")
+
+
+def wide_models(args):
+    ratio = in_new_process(probes.cost_of_acquiescence, datasets.two_styles(8000, 10), args.timeout)
+    yield at_most("trait + ERS + ARS, 8,000 × 10", ratio, 15, "× the fit without ARS")
+    job = datasets.many_covariates(10_000, 499)
+    seconds = in_new_process(probes.fit_and_score, job, args.timeout)["seconds"]
+    yield at_most("499 covariates, 10,000 × 20, no DIF, with scores", seconds, 10, "s")
 
 
 def million_rows(args):
     job = datasets.known_dif(1_000_000, 24, continuous_age=True)
     tenth = in_new_process(probes.fit_and_score, job.head(100_000), args.timeout)
     whole = in_new_process(probes.fit_and_score, job, args.timeout)
-    yield at_most("MNLFA, continuous age, 1,000,000 × 24, with scores", whole["seconds"], 20, "s")
+    yield at_most("MNLFA, continuous age, 1,000,000 × 24, with scores", whole["seconds"], 8, "s")
     yield at_most("its peak memory beyond the input", whole["extra_mib"], 1024, "MiB")
     yield at_most(
         "its time over that of 100,000 rows", whole["seconds"] / tenth["seconds"], 12, "×"
@@ -107,6 +120,7 @@ GROUPS = {
     "start-up": start_up,
     "scoring": scoring,
     "standard-errors": standard_errors,
+    "wide-models": wide_models,
     "million-rows": million_rows,
     "large-search": large_search,
     "spi": spi,

@@ -79,12 +79,11 @@ class Grid:
         return (self.low[..., None] + self.spacing[..., None] * steps)[None]
 
     def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
-        if layout.is_concave and layout.plan.shares_grid:
-            return self._nodes
-        return self._without_windows(block, layout)  # one could miss a second mode
+        return self._nodes_for(block, layout, layout.is_concave)  # or a window could miss a mode
 
-    def _without_windows(self, block: Block, layout: Layout) -> Nodes:
-        nodes = self._nodes._replace(band=self.size // LANES, n_bands=1)
+    def _nodes_for(self, block: Block, layout: Layout, in_windows: bool) -> Nodes:
+        nodes = self._nodes
+        nodes = nodes if in_windows else nodes._replace(band=self.size // LANES, n_bands=1)
         if layout.plan.shares_grid:
             return nodes
         # The tables of a numeric item depend on the answer, so rows cannot share them.
@@ -225,7 +224,7 @@ class Nested(Grid):
         return hermite_points(*[3 if self.is_exact else count for count in per_axis])
 
     def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
-        return self._without_windows(block, layout)
+        return self._nodes_for(block, layout, in_windows=False)
 
     def adapted(self, extent: np.ndarray, model: Model, layout: Layout) -> tuple["Nested", bool]:
         finest = (_MOST_NESTED_NODES * self.fineness / (extent[0] + extent[1] + 1e-9)) ** 2

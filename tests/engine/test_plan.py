@@ -36,7 +36,11 @@ def sums_by(plan, calibration):
 
 
 def test_every_shortcut_is_tried():
-    assert set(Plan._fields) == {*TYPES, "reduces"}  # see tests/factors/test_bifactor.py
+    assert set(Plan._fields) == {
+        *TYPES,
+        "reduces",
+        "multiplies",
+    }  # see tests/factors/test_bifactor.py
 
 
 @pytest.mark.parametrize("shortcut", TYPES)

@@ -12,12 +12,12 @@ from numpy.testing import assert_allclose
 from latentscore import MNLFA, Bifactor, from_long, load, metrics, score, simulate
 from latentscore.engine.estep import adequate_sums, e_step, integrate
 from latentscore.engine.information import information
-from latentscore.engine.kernels.arrays import GRADIENT
+from latentscore.engine.kernels.arrays import CURVATURE, GRADIENT
 from latentscore.engine.layout import Layout
 from latentscore.engine.peaks import point_estimates
 from latentscore.engine.plan import Plan
 from latentscore.engine.rules import Adaptive, Grid
-from latentscore.exceptions import InputError, LimitError, NotIdentifiedError
+from latentscore.exceptions import ConvergenceWarning, InputError, LimitError, NotIdentifiedError
 
 
 def nested(types, n_groups, n=400, loose=0, missing=0.05, seed=0, sds=None):
@@ -101,6 +101,23 @@ def test_scores_and_their_errors_equal_those_in_all_dimensions(kinds):
         assert finite.mean() > 0.5
         assert_allclose(ours[0], theirs[0], atol=1e-3)
         assert_allclose(ours[1][finite], theirs[1][finite], rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("testlet", [False, True])
+def test_shared_tables_give_the_same_sums(testlet):
+    types = np.resize(["binary", "graded", "nominal", "3pl", "gpcm"], 14).tolist()
+    X, groups, _, _ = nested(types, 3, n=150, loose=2)
+    model = Bifactor(groups, dict(zip(X, types, strict=True)), testlet, max_iter=3, prior=None)
+    with pytest.warns(ConvergenceWarning):
+        calibration = model.fit(X, sample_weight=np.linspace(0.5, 2, 150)).calibration_
+    core, rule = calibration.training.optimum[:2]
+    assert Plan.of(core).multiplies
+    quick, plain = (
+        calibration.runner().total(e_step, core, Layout(core, plan), rule, CURVATURE)
+        for plan in (Plan.of(core), Plan.of(core)._replace(multiplies=False))
+    )
+    for name in ("loglik", "gradient", "curvature"):
+        assert_allclose(getattr(quick, name), getattr(plain, name), atol=1e-5)
 
 
 def test_matches_mirt(shared):

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from latentscore.data.coded import NO_LISTS
-from latentscore.engine.bifactor_nodes import BandedNodes, Frames, group_scales, mode_frames
+from latentscore.engine.bifactor_nodes import BandedNodes, Frames, GridNeeds, mode_frames
 from latentscore.engine.blocks import Block
 from latentscore.engine.kernels.arrays import POSTERIOR, Nodes, Output
 from latentscore.engine.kernels.sweep import sweep
@@ -23,9 +23,7 @@ from latentscore.engine.rules import Adaptive, Grid, Rule
 from latentscore.engine.workspace import NO_KNOTS, NO_LOUIS_WORK, job_for, sweep_output, sweep_work
 from latentscore.model import Model
 
-_NEGLIGIBLE = 1e-9  # of a row's posterior, in one band
-# What a grid must cover, in SDs of any posterior, and of the prior, which is their average.
-_REACH, _PRIOR_REACH = 3.0, 5.2
+NEGLIGIBLE = 1e-9  # of a row's posterior, in one band
 
 
 class Answers(NamedTuple):
@@ -98,12 +96,8 @@ class BifactorPosteriors:
         self._layout = layout
         self.general, rows = layout.general, block.rows
         self._values = nodes.general_values(self.general)
-        self._scales = group_scales(model, self.general)
-        priors = model.latent_mean(rows.patterns), model.latent_sds(rows.patterns)
-        self._prior_means, self._prior_sds = priors
-        mean, sd = (part[rows.cell_pattern, self.general, None] for part in priors)
-        log_prior = nodes.general_log_weights(self.general) - np.log(np.sqrt(2 * np.pi) * sd)
-        log_prior = log_prior - np.square((self._values - mean) / sd) / 2
+        self._needs = GridNeeds(model, rows.patterns, self.general)
+        log_prior = nodes.general_log_prior(model, rows.patterns[rows.cell_pattern], self.general)
         joint = (1 - len(layout.pieces)) * log_prior  # every message holds the prior
         self._upward = []
         for piece in layout.pieces:
@@ -135,7 +129,7 @@ class BifactorPosteriors:
         return cls(block, model, layout, BandedNodes.around(frames, rule))
 
     def tilted(self) -> Iterator[Tilted]:
-        wanted = self._masses * ~(self._masses < _NEGLIGIBLE)
+        wanted = self._masses * ~(self._masses < NEGLIGIBLE)
         for alone, members in self._upward:
             yield alone._replace(
                 nodes=alone.nodes._replace(tilts=members @ wanted / alone.nodes.tilts)
@@ -148,23 +142,13 @@ class BifactorPosteriors:
         if task == POSTERIOR:
             return out
         mean, variance = self._general_moments
-        needs = [self._needs(self.general, mean, variance, 1 / variance.min())]
+        self._needs.add(self.general, mean, variance, 1 / variance.min())
         for each in self.tilted():
             found, group = each.swept(task), each.piece.group.dimensions[1]
             each.piece.add_derivatives(found, out)
             moments = found.means[:, 0, 1], found.covariances[:, 0, 1, 1]
-            needs.append(self._needs(group, *moments, found.extent[2, 0, 1]))
-        out.extent[:, 0] = np.transpose([needs[0], np.max(needs[1:], axis=0)])
-        return out
-
-    def _needs(
-        self, d: int, means: np.ndarray, variances: np.ndarray, precision: float
-    ) -> list[float]:
-        """One dimension's `extent`, in the units of the grid."""
-        origin, unit = (part[d] for part in self._scales)
-        centres = np.append(means, self._prior_means[:, d]) - origin
-        reach = np.append(_REACH * np.sqrt(abs(variances)), _PRIOR_REACH * self._prior_sds[:, d])
-        return [(reach - centres).max() / unit, (reach + centres).max() / unit, precision * unit**2]
+            self._needs.add(group, *moments, found.extent[2, 0, 1])
+        return out._replace(extent=self._needs.extent)
 
     def output(self) -> Output:
         """Each row's moments. Two groups covary as if linearly, through the general factor."""

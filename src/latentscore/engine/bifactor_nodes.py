@@ -20,6 +20,8 @@ from latentscore.model.bifactor import groups_mimic_general
 _POINTS = ((4, 8), (7, 8), (11, 16), (16, 24), (32, 40))
 _EXACT_POINTS = (3, 8)
 _MOST_STEPS = 200
+# What a grid must cover, in SDs of any posterior, and of the prior, which is their average.
+_REACH, _PRIOR_REACH = 3.0, 5.2
 
 
 class Frames(NamedTuple):
@@ -68,7 +70,7 @@ class BandedNodes(NamedTuple):
     def on_grid(cls, grid: Grid, model: Model, general: int) -> "BandedNodes":
         """A grid's second axis is in each group's own baseline SDs."""
         axis = (np.arange(len(model.dimensions)) != general).astype(int)
-        origins, units = group_scales(model, general)
+        origins, units = _group_scales(model, general)
         centres, sds = origins + units * grid.low[:, axis], units * grid.spacing[:, axis]
         return cls(Frames(centres, sds, 0 * sds), *lattice_points(grid.shape), grid.shape[0], False)
 
@@ -87,14 +89,34 @@ class BandedNodes(NamedTuple):
         z = self.points[0].reshape(self.n_bands, -1)[:, 0]
         return self.frames.centres[:, [general]] + self.frames.sds[:, [general]] * z
 
-    def general_log_weights(self, general: int) -> np.ndarray:
-        own = np.zeros(1)
+    def general_log_prior(self, model: Model, design: np.ndarray, general: int) -> np.ndarray:
+        """With the rule's weights, for each row of the design."""
+        mean, sd = (f(design)[:, [general]] for f in (model.latent_mean, model.latent_sds))
+        logs = np.log(self.frames.sds[:, [general]] / sd / np.sqrt(2 * np.pi))
+        logs = logs - np.square((self.general_values(general) - mean) / sd) / 2
         if self.per_row:
-            own = hermite_points(self.n_bands)[1].ravel()[: self.n_bands]
-        return own + np.log(self.frames.sds[:, [general]])
+            logs += hermite_points(self.n_bands)[1].ravel()[: self.n_bands]
+        return logs
 
 
-def group_scales(model: Model, general: int) -> tuple[np.ndarray, np.ndarray]:
+class GridNeeds:
+    """Gathers the `extent` of a grid's two axes, one dimension after the other."""
+
+    def __init__(self, model: Model, patterns: np.ndarray, general: int) -> None:
+        self._general, self._scales = general, _group_scales(model, general)
+        self._prior = model.latent_mean(patterns), model.latent_sds(patterns)
+        self.extent = np.full((3, 1, 2), -np.inf)
+
+    def add(self, d: int, means: np.ndarray, variances: np.ndarray, precision: float) -> None:
+        (origin, unit), (mean, sd) = (part[d] for part in self._scales), self._prior
+        centres = np.append(means, mean[:, d]) - origin
+        reach = np.append(_REACH * np.sqrt(abs(variances)), _PRIOR_REACH * sd[:, d])
+        own = (reach - centres).max() / unit, (reach + centres).max() / unit, precision * unit**2
+        axis = self.extent[:, 0, int(d != self._general)]
+        np.maximum(axis, own, out=axis)
+
+
+def _group_scales(model: Model, general: int) -> tuple[np.ndarray, np.ndarray]:
     """The baseline means and SDs; 0 and 1 for the general factor."""
     table, is_group = model.table, np.arange(len(model.dimensions)) != general
     means, log_variances = (

@@ -7,6 +7,7 @@ import numpy as np
 
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.bifactor import BifactorPosteriors
+from latentscore.engine.bifactor_tables import tabled_sums
 from latentscore.engine.blocks import Block
 from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.kernels.arrays import POSTERIOR, Output
@@ -36,6 +37,8 @@ def integrate(
     if isinstance(rule, Nested):
         return GroupPosteriors(block, model, layout, rule).output(task)
     if layout.pieces:
+        if layout.plan.multiplies and wanted == "sums" and isinstance(rule, Grid):
+            return tabled_sums(block, model, layout, rule, task)
         found = BifactorPosteriors.by(block, model, layout, rule, merged=wanted == "sums")
         return found.sums(task) if wanted == "sums" else found.output()
     nodes, n_rows = rule.nodes(block, model, layout), len(block.positions)

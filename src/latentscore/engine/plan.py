@@ -1,10 +1,13 @@
 """Which shortcuts a model's structure allows. None of them changes a result."""
 
+from collections import Counter
 from typing import NamedTuple
 
 from latentscore.model import Model
 from latentscore.model.bifactor import general_factor
 from latentscore.model.families import Density
+
+_MOST_MULTIPLIED = 50  # probabilities, whose product must not underflow
 
 
 class Plan(NamedTuple):
@@ -14,6 +17,7 @@ class Plan(NamedTuple):
     shares_grid: bool  # everyone can have the same nodes, and so the same tables
     is_normal: bool  # posteriors are normal, so that a few nodes are exact
     reduces: bool  # groups of items are independent given one dimension, so two at a time will do
+    multiplies: bool  # it reduces, and everyone can share tables of probabilities
 
     @classmethod
     def of(cls, model: Model) -> "Plan":
@@ -30,4 +34,11 @@ class Plan(NamedTuple):
             shares_grid=is_categorical and size <= 2,
             is_normal=densities == {Density.NORMAL} and not model.has_shape,
             reduces=reduces,
+            multiplies=reduces and is_categorical and _has_small_plain_groups(model),
         )
+
+
+def _has_small_plain_groups(model: Model) -> bool:
+    sizes = Counter(item.dimensions for item in model.items)
+    loose = sum(size for dimensions, size in sizes.items() if len(dimensions) == 1)
+    return not model.table.column.any() and max(sizes.values()) + loose <= _MOST_MULTIPLIED

@@ -86,7 +86,7 @@ def from_model(
         classes = _draw_classes(truth.class_probabilities_given(values, design), rng)
     mask = _mask(missing, people, calibration.item_names) if np.ndim(missing) else None
     rate = 0.0 if mask is not None else _rate(missing)
-    codes, measured = _draw_answers(calibration, values, design, classes, rng)
+    codes, measured = draw_answers(calibration, values, design, classes, rng)
     if mask is not None:
         codes[mask] = NO_ANSWER
     elif rate:
@@ -200,7 +200,7 @@ def _draw_theta_in_groups(
     return model.latent_mean(design) + (shifts + residuals)[:, None]
 
 
-def _draw_answers(
+def draw_answers(
     calibration: Calibration,
     theta: np.ndarray,
     design: np.ndarray,

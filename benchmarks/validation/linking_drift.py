@@ -12,9 +12,8 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from latentscore import TwoPL, linking
+from latentscore import MNLFA, TwoPL, linking, simulate
 from latentscore.exceptions import AnchorWarning, LatentScoreWarning
-from tests.programme import estimator, two_years
 
 # The item type, people in each year, anchors, and the first anchors' shifts and stretches.
 DESIGNS = {
@@ -33,12 +32,27 @@ DESIGNS = {
 }
 
 
+def answers(item_type, slopes, places, theta, rng):
+    bank = pd.DataFrame({"discrimination": slopes, "item_type": item_type})
+    if item_type == "graded":
+        bank = bank.assign(**{f"threshold_{k}": places + 0.8 * (k - 2) for k in (1, 2, 3)})
+    else:
+        bank = bank.assign(difficulty=places, guessing=0.2 * (item_type == "3pl"))
+    model = MNLFA.from_parameters(bank, categories=range(4 if item_type == "graded" else 2))
+    return simulate.from_model(model, theta=theta, random_state=rng).X
+
+
 def one_link(item_type, n, n_anchors, shift, stretch, seed):
-    rng = np.random.default_rng([1, seed])
+    rng, size = np.random.default_rng([1, seed]), n_anchors + 12
     n_drifted = max(len(shift), len(stretch)) if isinstance(shift, list) else 0
     shift = shift if isinstance(shift, list) else rng.normal(0, shift, n_anchors)
-    old, X, table = two_years(item_type, n, rng, n_anchors, shift, stretch, seed + 1000)
-    found = linking.link(estimator(table).fit(X), old)
+    slopes, places = rng.uniform(0.9, 1.9, size), rng.uniform(-1.3, 1.3, size)
+    first = answers(item_type, slopes, places, rng.normal(size=n), rng).iloc[:, :-6]
+    places[6 : 6 + len(shift)] += shift / slopes[6 : 6 + len(shift)]
+    slopes[6 : 6 + len(stretch)] *= stretch
+    X = answers(item_type, slopes, places, rng.normal(0.4, 1.2, n), rng).iloc[:, 6:]
+    old, new = (MNLFA(item_type=item_type, distribution="normal").fit(own) for own in (first, X))
+    found = linking.link(new, old)
     flags = found.drift["drifted"].to_numpy()
     result = {
         "found": flags[:n_drifted].mean() if n_drifted else np.nan,

@@ -130,7 +130,7 @@ class BoundaryWarning(LatentScoreWarning):
 
 
 class AnchorWarning(LatentScoreWarning):
-    """Rival sets of DIF-free items fit about equally well.
+    """Common items have drifted, or rival sets of DIF-free items fit about equally well.
 
     Examples
     --------

@@ -1,7 +1,7 @@
 """A bank's items in tables, from which a step of an adaptive test only has to read."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -38,6 +38,7 @@ class Pool:
         kinds = [(item, j if j in with_dif else -1) for j, item in enumerate(items)]
         numbers = {kind: number for number, kind in enumerate(dict.fromkeys(kinds))}
         self._batch = np.array([numbers[kind] for kind in kinds])
+        self._in_order = np.argsort(self._batch, kind="stable").tolist()
         self.sizes = np.array(
             [len(item.used) * (j not in with_dif) for j, item in enumerate(items)]
         )
@@ -63,8 +64,8 @@ class Pool:
         return pool
 
     def _on_nodes(self, theta: np.ndarray) -> Iterator[tuple[list[int], Curve]]:
-        curves, in_order = self.model.curves, np.argsort(self._batch, kind="stable").tolist()
-        for batch in curves.batches(len(theta), in_order):
+        curves = self.model.curves
+        for batch in curves.batches(len(theta), self._in_order):
             yield batch, curves.curve(batch, theta[None, None, :, None], self._typical)
 
     def curves(
@@ -126,15 +127,19 @@ class Pool:
             by_answer = np.square(moments @ grid.chances.T) / (posteriors @ grid.chances.T)
             by_answer *= self._is_used
             found[:, tabled] = np.add.reduceat(by_answer, self.first_rows[tabled], axis=1)
-        variances = (moments * apart).sum(axis=1)
-        for j in np.flatnonzero(self.sizes == 0):
-            curve = self.model.curves.curve([j], grid.theta[None, None, :, None], design)
-            if self.model.items[j].used:
-                chances = curve.probabilities[:, :, 0]
-                shares = (chances * posteriors).sum(axis=2) + 1e-300
-                found[:, j] = (np.square((chances * moments).sum(axis=2)) / shares).sum(axis=0)
+        curves, untabled = self.model.curves, [j for j in self._in_order if not self.sizes[j]]
+        for batch in curves.batches(len(grid.theta), untabled):
+            curve = curves.curve(batch, grid.theta[None, None, :, None], design)
+            # A curve's rows are people if the item has DIF, and else items.
+            axes = "pq,...pq->...p" if batch[0] in self.with_dif else "pq,...jq->...jp"
+            expect = partial(np.einsum, axes, optimize=len(posteriors) > 1)
+            if curve.item.used:
+                chances = curve.probabilities[:, :, 0] + 1e-300
+                gains = (expect(moments, chances) ** 2 / expect(posteriors, chances)).sum(axis=0)
             else:  # by the regression of θ on the answer, which is linear for a normal item
-                mean = curve.mean[:, 0] - (curve.mean[:, 0] * posteriors).sum(axis=1)[:, None]
-                spread = (posteriors * (mean**2 + curve.variance[:, 0])).sum(axis=1)
-                found[:, j] = np.minimum((moments * mean).sum(axis=1) ** 2 / spread, variances)
+                mean, variance = curve.mean[:, 0], curve.variance[:, 0]
+                mean = mean - mean[:, [len(grid.theta) // 2]]
+                spread = expect(posteriors, mean**2 + variance) - expect(posteriors, mean) ** 2
+                gains = expect(moments, mean) ** 2 / spread
+            found[:, batch] = gains.reshape(len(batch), -1).T
         return Merits.exactly(found)

@@ -219,6 +219,8 @@ def _coded(schema: Schema, number: int, value: Any) -> float:
         code = lookup.codes[key]
     elif item.is_scored and key in places(item.options):
         code = lookup.otherwise
+    elif not item.is_categorical and key not in item.missing and _is_plain(item.kind, value):
+        return float(item.mirrored(value))
     else:  # the reader of tables has the checks; an option may be one that other items show
         items, at = (schema.items, number) if item.options else ([item], 0)
         X = pd.DataFrame([[value]], columns=pd.Index([item.name], tupleize_cols=False))
@@ -226,3 +228,8 @@ def _coded(schema: Schema, number: int, value: Any) -> float:
         if (code := coded.codes[0, at]) != NO_ANSWER and not item.is_categorical:
             return coded.values[0, 0]
     return float(code) if code != NO_ANSWER else 0.0 if item.omitted_is_wrong else np.nan
+
+
+def _is_plain(kind: str, value: Any) -> bool:
+    is_moderate = is_number(value) and abs(value) < 1e15
+    return is_moderate and (kind == "normal" or (value >= 0 and value % 1 == 0))

@@ -16,7 +16,7 @@ from latentscore.model.parameters import same_as
 from latentscore.results.calibration import Calibration, calibration_of
 
 MOST_ANCHORS = 500  # their covariance grows with the square
-_PRIOR_SD = 2.0  # keeps a rarely answered anchor near its known values
+_PRIOR_SD = 1.0  # keeps a rarely answered anchor near its known values
 
 
 def check_anchors(calibration: Calibration, fit: Fit) -> None:
@@ -41,7 +41,7 @@ def check_anchors(calibration: Calibration, fit: Fit) -> None:
             held, sound = (pairs.new.placed(line).mean_and_sd[0] for line in (Line(), drift.line))
             text += (
                 f"fixed holds them all the same, which puts the mean of {model.dimensions[d]!r} at "
-                f"{held:.2f} rather than about {sound:.2f}. Take them out of fixed, or use "
+                f"{held:z.2f} rather than about {sound:z.2f}. Take them out of fixed, or use "
                 "linking.link, which sets them aside."
             )
         else:

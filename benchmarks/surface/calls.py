@@ -10,7 +10,7 @@ from sklearn.base import clone
 import latentscore
 from benchmarks.adapters import ours
 from benchmarks.growth import growth_model
-from latentscore import metrics, plot, score, simulate
+from latentscore import adaptive, linking, metrics, plot, score, simulate
 
 THETA = np.linspace(-4, 4, 81)
 
@@ -51,6 +51,10 @@ class Subject:
     @cached_property
     def draws(self):
         return np.random.default_rng(0).lognormal(size=(2, 10, self.n))
+
+    @cached_property
+    def one_trait(self):
+        return latentscore.GradedResponse(n_jobs=self.n_jobs).fit(self.X)
 
     @cached_property
     def growth(self):
@@ -117,6 +121,8 @@ ANY_MODEL = {
     "score.ml": _of_answers(score.ml),
     "score.plausible_values": _of_answers(score.plausible_values, random_state=0),
     "score.sum_score_table": lambda s: score.sum_score_table(s.model),
+    "score.rescale": lambda s: score.rescale(s.model, s.scores),
+    "adaptive.short_form": lambda s: adaptive.short_form(s.model, 3),
     "metrics.information": lambda s: metrics.information(s.model, THETA),
     "metrics.reliability": _of_weighted(metrics.reliability),
     "metrics.item_fit": _of_weighted(metrics.item_fit),
@@ -194,6 +200,12 @@ MODEL_FREE = {
     "score.change": lambda s: score.change(s.growth, "time", 0, 3),
     "metrics.intraclass_correlation": lambda s: metrics.intraclass_correlation(s.growth),
     "plot.trajectories": _drawn(plot.trajectories, lambda s: [s.growth, "time"]),
+    "linking.link": lambda s: linking.link(s.one_trait, s.one_trait),
+    "linking.Link": lambda s: linking.link(s.one_trait, s.one_trait).model,
+    "linking.equate": lambda s: linking.equate(s.one_trait, s.X.columns[:3], s.X.columns[3:]),
+    "adaptive.Test": lambda s: adaptive.Test(s.one_trait).next_item(),
+    "adaptive.simulate": lambda s: adaptive.simulate(s.one_trait, np.zeros(s.n), max_items=3),
+    "metrics.classification_accuracy": lambda s: metrics.classification_accuracy(s.one_trait, 0),
     "simulate.run_study": Subject.run_study,
     "plot.score_comparison": _drawn(plot.score_comparison, lambda s: [s.scores] * 2),
     "plot.study_results": _drawn(plot.study_results, lambda s: [s.study, "n_items"]),

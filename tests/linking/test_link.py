@@ -156,6 +156,7 @@ def test_the_linked_model_is_the_new_one_on_the_old_scale(tmp_path):
         pickle.loads(pickle.dumps(found)).model,
     ):
         assert np.allclose(model.score(X, people), expected, atol=1e-5)
+        assert "linked" in model.summary().facts["Scale"]
     errors = [m.parameters().query("kind == 'loading'")["se"] for m in (found.model, new)]
     assert np.allclose(errors[0] * found.slope, errors[1])
     means = [metrics.group_means(m, people["site"]) for m in (found.model, new)]

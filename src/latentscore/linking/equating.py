@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.signal import fftconvolve
 from scipy.special import ndtr
-from scipy.stats import poisson
 
 from latentscore.data.checks import check_choice
 from latentscore.data.limits import check_limit
@@ -17,6 +17,7 @@ from latentscore.results.labels import chosen_items, design_at, one_trait
 from latentscore.results.sums import by_points, lowest_sum_and_step, require_sums, with_items
 from latentscore.score.reporting import in_population, population_nodes
 
+_MOST_SUMS, _FEWER_COUNTS = 100_000, "Equate fewer counts, or treat them as normal items."
 _EVERYWHERE = np.sinh(np.linspace(-7, 7, 4001))  # in SDs; flat items need the far ends
 
 
@@ -131,24 +132,27 @@ class _Form:
         low, high = self.reach(theta, 2)
         if self.has_floor:
             count = round(((self.top if self.has_ceiling else high) - self.lowest) / self.step)
-            check_limit("sum scores", count, 100_000, "Equate fewer counts, or rarer ones.")
+            check_limit("sum scores", count, _MOST_SUMS, _FEWER_COUNTS)
             return self.lowest + self.step * np.arange(count + 1)
         step = 10.0 ** np.floor(np.log10((high - low) / 20))
         return np.round(step * np.arange(np.floor(low / step), np.ceil(high / step) + 1), 12)
 
     def percentiles(self, theta: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Values of the sum, and the shares below them. A whole sum is spread over its step."""
-        tables, counts, mean, variance = [], np.zeros(len(theta)), 0.0, 0.0
+        chances, mean, variance = weights[None], 0.0, 0.0
         for j, kind, curve in zip(self._items, self._kinds, self._curves(theta), strict=True):
             if kind == "normal":
                 mean, variance = mean + curve.mean.ravel(), variance + curve.variance.ravel()
             elif kind == "count":
-                counts += curve.mean.ravel()
+                most = (
+                    int((curve.mean + 12 * np.sqrt(curve.variance))[..., weights > 1e-7].max()) + 8
+                )
+                check_limit("sum scores", len(chances) + most, _MOST_SUMS, _FEWER_COUNTS)
+                table = np.exp(curve.log_density(np.arange(most).reshape(-1, 1, 1, 1)))[:, 0, 0]
+                chances = np.maximum(fftconvolve(chances, table, axes=0), 0)
             else:
-                tables.append(by_points(self._model.items[j], curve.probabilities[:, 0, 0]))
-        most = int(counts.max() + 8 * np.sqrt(counts.max()) + 8) if counts.any() else 0
-        check_limit("sum scores", most, 100_000, "Equate fewer counts, or rarer ones.")
-        chances = weights * with_items(poisson.pmf(np.arange(most + 1)[:, None], counts), tables)
+                table = by_points(self._model.items[j], curve.probabilities[:, 0, 0])
+                chances = with_items(chances, [table])
         if self.has_floor:
             edges = self.lowest + self.step * (np.arange(len(chances) + 1) - 0.5)
             return edges, np.append(0, chances.sum(axis=1).cumsum())

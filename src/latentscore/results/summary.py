@@ -180,6 +180,8 @@ def _facts(calibration: Calibration, confidence: float) -> dict[str, str]:
 
 
 def _scale(calibration: Calibration) -> str:
+    if "link" in calibration.reports:
+        return "linked to another calibration's"
     table = calibration.model.table
     held = set(table.kind[table.status == Status.SCALE].tolist())
     if Kind.MEAN not in held:

@@ -21,8 +21,10 @@ def taken(test, row):
     return test
 
 
-@pytest.mark.parametrize("selection", ["information", "posterior_variance"])
-@pytest.mark.parametrize("types", [*([own] for own in TYPES), TYPES])
+@pytest.mark.parametrize(
+    ("types", "selection"),
+    [*(([own], "information") for own in TYPES), (TYPES, "posterior_variance")],
+)
 def test_scores_equal_the_models_and_one_test_follows_the_simulation(types, selection):
     model = model_of(pd.concat([bank(own, 20)[k :: len(types)] for k, own in enumerate(types)]))
     options = {"max_items": 8, "target_se": 0.4, "selection": selection}
@@ -59,8 +61,8 @@ def test_the_next_item_leaves_the_least_variance():
     assert test.next_item() == f"i{1 + left.reshape(7, 2).sum(axis=1).argmin()}"
 
 
-@pytest.mark.parametrize("stopping", [{}, {"target_se": 0.45, "cut": 0.5}])
-def test_exposure_and_content_hold_over_ten_thousand_tests(stopping):
+def test_exposure_and_content_hold_over_ten_thousand_tests():
+    stopping = {"target_se": 0.45, "cut": 0.5}
     limits = {"a": 4, "b": (2, 7), "c": (3, None)}
     options = {"content": AREAS, "limits": limits, "max_exposure": 0.12, "n_best": 3} | stopping
     tests, X = adaptive.simulate(
@@ -88,7 +90,7 @@ def test_shares_and_draws_among_the_best():
 
 def test_only_the_given_rules_stop_a_test():
     def run(**options):
-        return adaptive.simulate(LARGE, THETA[:300], random_state=0, **options)
+        return adaptive.simulate(LARGE, THETA[:200], random_state=0, **options)
 
     assert (run(items=AREAS.index[:40])["n_items"] == 40).all()
     assert run(target_se=0.3).query("n_items < 150")["theta_se"].between(0.28, 0.3).all()

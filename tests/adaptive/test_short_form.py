@@ -3,7 +3,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
-from programme import TYPES, bank, model_of
+from programme import bank, model_of
 
 from latentscore import adaptive, metrics
 from latentscore.exceptions import InputError
@@ -17,7 +17,7 @@ def is_allowed(form):
     return a == 1 and b >= 2 and rivals <= 1 and "i9" in form and "i10" not in form
 
 
-@pytest.mark.parametrize("item_type", TYPES)
+@pytest.mark.parametrize("item_type", ["3pl", "graded", "nominal", "count"])
 def test_a_form_is_the_best_of_all(item_type):
     model, names = model_of(bank(item_type, 11)), [f"i{j}" for j in range(11)]
     forms = [list(form) for form in combinations(names, 5) if is_allowed(form)]

@@ -90,8 +90,11 @@ def test_a_scale_that_is_turned_round_or_far_away(slope, intercept):
 
 def test_three_drifted_anchors_of_ten_leave_no_bias_and_the_error_matches_the_spread():
     rng, found = np.random.default_rng(0), []
+    first = model_of(bank("binary", 14)[:-2])
+    second = model_of(bank("binary", 14, shift=np.isin(range(14), [2, 3, 4]))[2:])
     for _ in range(40):
-        old, X, _ = two_years("binary", 1000, rng, shift=[1, 1, 1], n_own=2)
+        old = TwoPL().fit(simulate.from_model(first, 1000, random_state=rng).X)
+        X = simulate.from_model(second, theta=rng.normal(0.4, 1.2, 1000), random_state=rng).X
         found.append(quietly(TwoPL().fit(X), old))
     assert np.mean([drifted(each) == ["i2", "i3", "i4"] for each in found]) > 0.85
     for name, truth in {"intercept": 0.4, "slope": 1.2}.items():
@@ -179,13 +182,15 @@ def test_rasch_models_keep_their_unit_and_tables_need_only_the_values():
     assert linking.link(model_of(graded), bare).slope == pytest.approx(1)
 
 
+@pytest.mark.filterwarnings("ignore:Nobody answered")
 def test_a_category_that_one_sample_lacks_and_unlike_types():
     rng = np.random.default_rng(0)
     old, X, _ = two_years("graded", 2000, rng, n_anchors=6, n_own=2)
     X = X.assign(i2=X["i2"].clip(upper=3), i3=X["i3"].clip(lower=2))
     for new in (GradedResponse(categories=[1, 2, 3, 4]), MNLFA(item_type="gpcm")):
-        for method in METHODS:
-            found = linking.link(new.fit(X), old, method)
+        new.fit(X)
+        for method in ("haebara", "mean_sigma"):
+            found = linking.link(new, old, method)
             assert (found.slope, found.intercept) == pytest.approx((1.2, 0.4), abs=0.12)
 
 

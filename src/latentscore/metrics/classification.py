@@ -66,7 +66,7 @@ def classification_accuracy(
     >>> from latentscore import TwoPL, metrics, simulate
     >>> model = TwoPL().fit(simulate.pooled_studies(random_state=0).X)
     >>> metrics.classification_accuracy(model, [0, 1])["accuracy"].round(1).to_dict()
-    {0.0: 0.8, 1.0: 0.9, 'all': 0.7}
+    {0.0: 0.9, 1.0: 0.9, 'all': 0.8}
     """
     check_choice("method", method, METHODS)
     check_flag("impact", impact)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from latentscore._version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from latentscore import exceptions, metrics, plot, score, simulate
+    from latentscore import adaptive, exceptions, linking, metrics, plot, score, simulate
     from latentscore.data import from_long, to_wide
     from latentscore.estimators import (
         MNLFA,
@@ -37,8 +37,10 @@ __all__ = [
     "RatingScale",
     "ThreePL",
     "TwoPL",
+    "adaptive",
     "exceptions",
     "from_long",
+    "linking",
     "load",
     "metrics",
     "plot",
@@ -50,7 +52,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that nobody waits for what they do not need."""
-    if name in ("exceptions", "metrics", "plot", "score", "simulate"):
+    if name in ("adaptive", "exceptions", "linking", "metrics", "plot", "score", "simulate"):
         return import_module(f"{__name__}.{name}")
     if name in __all__:
         home = "data" if name in ("from_long", "to_wide") else "estimators"

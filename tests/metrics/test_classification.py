@@ -6,7 +6,7 @@ from scipy.stats import multivariate_normal
 
 from latentscore import TwoPL
 from latentscore.exceptions import InputError
-from latentscore.metrics.classification import classification_accuracy
+from latentscore.metrics import classification_accuracy
 
 
 def test_normal_items_give_the_bivariate_normal_values():

@@ -2,6 +2,7 @@
 
 from latentscore.metrics.classes import assignment_accuracy, class_quality
 from latentscore.metrics.classical import alpha, distractors, item_analysis, mantel_haenszel
+from latentscore.metrics.classification import classification_accuracy
 from latentscore.metrics.comparison import compare
 from latentscore.metrics.dependence import q3
 from latentscore.metrics.dif import dif_tests
@@ -28,6 +29,7 @@ __all__ = [
     "alpha",
     "assignment_accuracy",
     "class_quality",
+    "classification_accuracy",
     "compare",
     "dif_score_shift",
     "dif_summary",

@@ -38,6 +38,10 @@ def add_to(value: Vector, array: np.ndarray, *index: int) -> None:
     array[index] += value
 
 
+def prefetch(array: np.ndarray, *index: int) -> Any:
+    """Ask for a vector to be brought into the cache."""
+
+
 def splat(value: float) -> Vector:
     return np.full(LANES, value, dtype=float)
 
@@ -258,6 +262,16 @@ def _add_to(builder: Any, pointer: Any, value: Any) -> None:
     _store(builder, pointer, _add(builder, _load(builder, pointer), value))
 
 
+def _prefetch(builder: Any, pointer: Any) -> Any:
+    options = [ir.Constant(ir.IntType(32), option) for option in (0, 3, 1)]  # to read, near, data
+    arguments = [builder.bitcast(pointer, cgutils.voidptr_t), *options]
+    kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+    builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments
+    )
+    return _constant(0.0)
+
+
 @lower_builtin(leave_loops_as_written)
 def _leave_loops(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     builder.function.attributes.add("noimplicitfloat")
@@ -267,6 +281,7 @@ def _leave_loops(context: Any, builder: Any, signature: Any, values: Any) -> Any
 
 type_callable(leave_loops_as_written)(lambda context: lambda: types.none)
 _memory_access(load, _load, takes_value=False)
+_memory_access(prefetch, _prefetch, takes_value=False)
 _memory_access(store, _store, takes_value=True)
 _memory_access(add_to, _add_to, takes_value=True)
 _lanewise(splat, lambda builder, value: value, types.Number, result=_vector)

@@ -19,6 +19,7 @@ from latentscore.compiled.simd import (
     largest,
     load,
     maximum,
+    prefetch,
     splat,
     store,
     total,
@@ -112,6 +113,12 @@ def list_parts(
         n = list_packs(routes.packs, row, rows, structure, work.listed[c], n)
     work.counts[c, N_STATIC] = n
     first, end = answer_places(row, rows)
+    if not is_table and n_static == len(structure.parts):  # each item is one part, with its number
+        for i in range(first, end):
+            work.listed[c, i - first] = rows.lists.items[i]
+        work.counts[c, N_STATIC] = work.counts[c, N_LISTED] = end - first
+        _fetch_ahead(cell + 1, rows, structure, items, work)
+        return
     for i in range(first + n_pooled, end):  # lists are never pooled, and are in no order
         j, code = answer_at(row, routes.item_order[i] if is_table else i, rows)
         answer = structure.answers[structure.first_answer[c, j] + code]
@@ -126,6 +133,26 @@ def list_parts(
         if (i if is_table else n_items - 1) < n_static:
             work.counts[c, N_STATIC] = n
     work.counts[c, N_LISTED] = n
+
+
+@inlined
+def _fetch_ahead(
+    cell: int, rows: Rows, structure: Structure, items: ItemWork, work: CellWork
+) -> None:
+    """The tables of thousands of items outgrow the cache, and a list jumps all over them."""
+    if cell < len(rows.cell_level):
+        lists, row, window = (
+            rows.lists,
+            rows.cell_start[cell],
+            work.windows[0, rows.cell_level[cell]],
+        )
+        for k in range(lists.starts[row], lists.starts[row + 1]):
+            j = lists.items[k]
+            prefetch(items.statistics, structure.first_answer[0, j] + lists.codes[k], 0)
+            prefetch(items.observed, structure.first_answer[0, j] + lists.codes[k], 0)
+            for v in range(window[0], window[1]):
+                prefetch(items.normaliser, j, v)
+                prefetch(items.mass, j, v)
 
 
 @inlined

@@ -10,10 +10,11 @@ import pytest
 from models.cases import draw
 from pandas.testing import assert_frame_equal
 
-from latentscore import MNLFA, TwoPL, from_long, metrics
+from latentscore import MNLFA, TwoPL, from_long, load, metrics, score
 from latentscore.data import ReadOptions, as_table, coded, read
 from latentscore.data.coded import Dense, Listed
 from latentscore.exceptions import BoundaryWarning, DataWarning, InputError, LimitError
+from latentscore.inference import by_item
 
 TYPES = ["binary", "graded", "gpcm", "pcm", "sequential", "nominal", "normal", "count"]
 
@@ -148,3 +149,23 @@ def test_a_huge_table_is_never_made():
     long = from_long({"person": range(n), "item": range(n), "answer": np.arange(n) % 2})
     with pytest.raises(LimitError, match="people × items"):
         long.to_wide()
+
+
+@pytest.mark.parametrize("design", [{}, {"sample_weight": "w"}, {"cluster": "school"}])
+def test_errors_by_item_are_near_those_of_the_full_matrix(design, monkeypatch, tmp_path):
+    rng, long = np.random.default_rng(1), from_long(platform(2000, 150))
+    people = pd.DataFrame({"age": rng.normal(40, 9, 2000), "w": rng.uniform(1, 3, 2000)})
+    people["school"] = np.arange(2000) // 4
+    with warnings.catch_warnings(action="ignore"):
+        model = MNLFA(mean="age", variance=None, dif=None).fit(long, people, **design)
+    full, model.calibration_.known_uncertainty = model.parameters(), None
+    monkeypatch.setattr(by_item, "_MOST_ITEMS", 0)
+    monkeypatch.setattr(by_item, "MOST_IN_FULL", 0)
+    found = model.parameters()
+    # The full sandwich also adds up the noise between all pairs of items.
+    assert_frame_equal(found[["se"]], full[["se"]], rtol=0.08 if design else 0.03)
+    assert "each item's own block" in repr(model.summary())
+    model.save(tmp_path / "model.json")
+    assert_frame_equal(load(tmp_path / "model.json").parameters(), found)
+    draws = score.plausible_values(model, n_draws=20, random_state=0)
+    assert draws.std(axis=1).mean() == pytest.approx(model.score()["theta_se"].mean(), rel=0.05)

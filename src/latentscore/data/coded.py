@@ -4,9 +4,10 @@ Both have the same methods. `dense` serves code that needs the table, and refuse
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from latentscore.data.limits import MAX_CELLS, check_limit
 
@@ -54,6 +55,10 @@ class Dense(NamedTuple):
         """How many answers each row has."""
         return np.count_nonzero(self.codes >= 0, axis=1)
 
+    def given(self) -> Any:
+        """A matrix with 1 for each answer."""
+        return (self.codes >= 0).astype(float)
+
     def take(self, rows: np.ndarray) -> "Dense":
         codes, values, is_measured = self
         return Dense(codes.take(rows, axis=0), values.take(rows, axis=0), is_measured)
@@ -92,6 +97,9 @@ class Listed(NamedTuple):
 
     def counts(self) -> np.ndarray:
         return np.diff(self.starts)
+
+    def given(self) -> Any:
+        return sparse.csr_array((np.ones(len(self.items)), self.items, self.starts), self.shape)
 
     def rows(self) -> np.ndarray:
         """Each answer's row."""

@@ -208,10 +208,6 @@ def _dimensions_together(block: Block, measures: np.ndarray) -> np.ndarray:
 def _design_products(block: Block, items: np.ndarray) -> np.ndarray:
     rows = block.rows
     pattern = rows.cell_pattern[block.cell_of_row]
-    own = block.answers.columns(items).listed()
-    by_row = sparse.csr_array((rows.weights[own.rows()], own.items, own.starts), own.shape)
-    by_item = by_row.T.tocsr()
-    shape = len(items), len(rows.patterns)
-    weights = sparse.csr_array((by_item.data, pattern[by_item.indices], by_item.indptr), shape)
-    weights.sum_duplicates()
+    members = sparse.csr_array((rows.weights, (pattern, np.arange(len(pattern)))))
+    weights = (members @ block.answers.columns(items).given()).T
     return np.stack([weights @ (rows.patterns * z[:, None]) for z in rows.patterns.T], axis=1)

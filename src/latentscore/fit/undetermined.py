@@ -16,6 +16,7 @@ from latentscore.engine.kernels.arrays import CURVATURE
 from latentscore.exceptions import InputError
 from latentscore.fit.item_pairs import ItemPairs
 from latentscore.fit.optimiser import Solution
+from latentscore.inference.by_item import goes_by_item
 from latentscore.inference.covariance import uncertainty_at
 from latentscore.inference.scale import Optimum
 from latentscore.model import Kind, Prior, Row, Status
@@ -226,12 +227,14 @@ class _Evidence:
         return self._needs(vanishes, VANISHING, -0.5, _LOG_VARIANCE_SD)
 
     def _variances(self) -> np.ndarray:
+        if goes_by_item(self._model, self._runner):  # the trait is then as good as given
+            return self._errors**2
         solution, size = self._solution, len(self._model.dimensions)
         penalty, unmoved = solution.problem.penalty, (np.zeros((1, size)), np.ones(size))
         optimum = Optimum(self._model, solution.rule, penalty, self._at_edge, *unmoved)
         try:
             covariance, undetermined = uncertainty_at(optimum, self._runner, robust=False)
-        except InputError:  # with so many items, the trait is as good as given
+        except InputError:  # too many parameters
             return self._errors**2
         return np.where(undetermined, np.inf, np.diagonal(covariance))
 

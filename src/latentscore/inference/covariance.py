@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag, lapack
@@ -21,6 +21,7 @@ from latentscore.inference.replicates import refitted
 from latentscore.inference.sampling import Influence, Sampling, Spread, weighted_influence
 from latentscore.inference.scale import LinearRule, Optimum, transformed
 from latentscore.model import Model, Status
+from latentscore.model.constraints import ParameterMap
 from latentscore.model.penalty import Penalty
 from latentscore.model.random_effects import blamed_at_edge
 from latentscore.model.rescaling import Rescaling
@@ -38,7 +39,7 @@ class Curvature(NamedTuple):
 class Uncertainty(NamedTuple):
     """Over the rows of the parameter table, on standardised design columns."""
 
-    covariance: np.ndarray
+    covariance: Any  # an array or, with very many items, `Tiled`
     undetermined: np.ndarray  # rows with no standard error, such as those at a limit
 
 
@@ -55,9 +56,7 @@ def uncertainty_at(
     gradient, information, spread = _derivatives(
         model, layout, optimum.rule, runner, sampling, others
     )
-    x = model.values[parameters.free_rows]
-    chosen = Penalty.of([p for p in model.priors if p.is_chosen], model.table, parameters)
-    bend = optimum.penalty.at(x).curvature(parameters) - chosen.at(x).curvature(parameters)
+    chosen, bend = _chosen(model, parameters), penalty_curvature(optimum, parameters)
     if is_bent := bend.any():
         bend = parameters.tiles.dense(bend)
         information = information + bend
@@ -87,6 +86,16 @@ def uncertainty_at(
     at_edge = blamed_at_edge(model, optimum.at_edge)
     undetermined = (parameters.spread(undetermined) != 0) | at_edge
     return Uncertainty(transformed(covariance, moved, size), undetermined)
+
+
+def penalty_curvature(optimum: Optimum, parameters: ParameterMap) -> np.ndarray:
+    """In tiles, and without the shrinkage that the data chose."""
+    x, chosen = optimum.model.values[parameters.free_rows], _chosen(optimum.model, parameters)
+    return optimum.penalty.at(x).curvature(parameters) - chosen.at(x).curvature(parameters)
+
+
+def _chosen(model: Model, parameters: ParameterMap) -> Penalty:
+    return Penalty.of([p for p in model.priors if p.is_chosen], model.table, parameters)
 
 
 def scaled_uncertainty(

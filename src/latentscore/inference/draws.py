@@ -3,6 +3,7 @@
 import numpy as np
 
 from latentscore.inference.covariance import Uncertainty
+from latentscore.inference.tiled import Tiled
 from latentscore.model import Kind, Model
 
 _WIDEST = 1.0  # a standard error in logits or logs, beyond which the approximation is no guide
@@ -13,14 +14,20 @@ def drawn_values(
 ) -> np.ndarray:
     """(draws, rows of the table). A parameter without a standard error keeps its value."""
     errors = np.sqrt(np.diagonal(uncertainty.covariance).clip(0)) * ~uncertainty.undetermined
-    rows = np.flatnonzero(errors > 1e-9)
-    correlation = uncertainty.covariance[np.ix_(rows, rows)] / np.outer(errors[rows], errors[rows])
-    # It is singular, because of the scale's rule and of ties.
-    sizes, axes = np.linalg.eigh(correlation)
-    z = np.zeros((n_draws, len(errors)))
-    z[:, rows] = (
-        rng.standard_normal((n_draws, len(rows))) @ axes * np.sqrt(sizes.clip(0))
-    ) @ axes.T
+    covariance, z = uncertainty.covariance, np.zeros((n_draws, len(errors)))
+    is_drawn = errors > 1e-9
+    scale = is_drawn / np.where(is_drawn, errors, 1.0)
+    if isinstance(covariance, Tiled):
+        sets = [rows for rows, _ in covariance.tiles.by_size()]
+    else:
+        sets = [np.flatnonzero(is_drawn)[None]]
+    for rows in sets:  # (independent sets, their rows)
+        across, down = rows[..., None], rows[:, None]
+        # The correlations are singular, because of the scale's rule and of ties.
+        sizes, axes = np.linalg.eigh(covariance[across, down] * scale[across] * scale[down])
+        normal = rng.standard_normal((len(rows), n_draws, rows.shape[1]))
+        drawn = (normal @ axes * np.sqrt(sizes.clip(0))[:, None]) @ axes.swapaxes(1, 2)
+        z[:, rows] = drawn.swapaxes(0, 1)
     if n_draws > 1:  # which keeps their variance, and spares pooled estimates its chance error
         z -= z.mean(axis=0)
     return np.array([_in_order(model, v) for v in model.values + z * _narrowed(model, errors)])

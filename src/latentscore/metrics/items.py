@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, ndtri
 
+from latentscore.data.limits import check_limit
 from latentscore.engine.backends.threads import ordered_map, serial_blas
 from latentscore.engine.scoring import Posterior
 from latentscore.inference.quadrature import chunks
@@ -22,6 +23,7 @@ _N_GROUPS = 6
 _CUTS = ndtri([0.1, 0.27, 0.5, 0.73, 0.9])
 _LEAST_GROUP_VARIANCE = 4.0  # of a group's total answer, for it to be about normal
 _TINY = 1e-300
+_MOST_CLUSTER_SUMS = 10_000_000
 _COLUMNS = ["n", "infit", "infit_z", "outfit", "outfit_z", "rmsd", "chi2", "df", "p_value"]
 
 
@@ -100,6 +102,9 @@ def item_fit(
     """
     people = Respondents.of(model, X, covariates, sample_weight, cluster)
     calibration = people.calibration
+    if people.clusters is not None:
+        size = len(calibration.model.items) * (int(people.clusters.max()) + 1)
+        check_limit("items × clusters", size, _MOST_CLUSTER_SUMS, "Pass X, without the clusters.")
     table = np.empty((len(calibration.model.items), len(_COLUMNS)))
     with serial_blas():
         for batch, sums, plan in _by_batch(people):
@@ -153,8 +158,10 @@ def _cuts(people: Respondents, moments: Posterior) -> np.ndarray:
     scores = np.einsum("nc,ncd->dn", moments.class_probabilities[rows], moments.estimates[rows])
     powers = np.array([np.ones_like(scores), scores, scores**2]) * people.weights[rows]
     totals = np.zeros((3, len(scores), len(items)))
-    for part in chunks(len(rows), len(items)):
-        totals += powers[..., part] @ (people.sample.codes[rows[part]] >= 0).astype(float)
+    answers = people.sample.answers
+    for part in chunks(len(rows), 1 + answers.codes.size // answers.shape[0]):
+        given = answers.take(rows[part]).given()
+        totals += (powers[..., part].reshape(3 * len(scores), -1) @ given).reshape(totals.shape)
     own = totals[:, [item.dimensions[0] for item in items], np.arange(len(items)), None]
     mean, square = own[1:] / np.maximum(own[0], _TINY)
     return mean + np.sqrt(np.maximum(square - mean**2, 0)) * _CUTS

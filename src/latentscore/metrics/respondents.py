@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from latentscore.data import Sample, as_table
+from latentscore.data.coded import Listed
 from latentscore.engine.scoring import Posterior
 from latentscore.exceptions import InputError
+from latentscore.metrics.by_item import ByItem, even_batches
 from latentscore.metrics.clustered import cluster_numbers
 from latentscore.model.item_curves import ItemCurves
 from latentscore.results.calibration import Calibration, calibration_of
@@ -103,6 +105,10 @@ class Respondents:
 
     def answers_in_batches(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
         """For each batch of like items, every answer's item, place among `rows`, and value."""
+        if isinstance(answers := self.sample.answers, Listed):
+            listed = ByItem(answers.take(rows))
+            yield from map(listed.flat, even_batches(self.calibration.model, listed.counts))
+            return
         codes = self.by_item(rows)
         seen = codes >= 0
         counts = seen.sum(axis=1)

@@ -15,9 +15,11 @@ from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.scoring import Scorer
 from latentscore.exceptions import InputError
+from latentscore.inference.by_item import MOST_IN_FULL, goes_by_item, uncertainty_by_item
 from latentscore.inference.covariance import Uncertainty, scaled_uncertainty
 from latentscore.inference.rotation import through_the_rotation
 from latentscore.inference.scale import Optimum
+from latentscore.inference.tiled import Tiled
 from latentscore.model import Model, Population
 from latentscore.model.population import with_common_prior
 from latentscore.model.spec import ScaleRule
@@ -148,11 +150,14 @@ class Calibration:
             return self.known_uncertainty
         size = len(self.model.table)
         if self.training is None or not self.model.table.n_free:
-            return Uncertainty(np.zeros((size, size)), np.ones(size, bool))
+            nothing = Tiled(self.model.table) if size > MOST_IN_FULL else np.zeros((size, size))
+            return Uncertainty(nothing, np.ones(size, bool))
         runner = self.runner()
         with serial_blas():
             scaled = self.model, self.scale_rule, self.schema.design
-            covariance, undetermined = scaled_uncertainty(
+            by_item = goes_by_item(self.model, runner) and not self.is_exploratory
+            method = uncertainty_by_item if by_item else scaled_uncertainty
+            covariance, undetermined = method(
                 self.training.optimum, *scaled, runner, self.is_robust
             )
             if self.is_exploratory:

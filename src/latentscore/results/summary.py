@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.messages import listed
+from latentscore.inference.tiled import Tiled
 from latentscore.model import Kind, Status
 from latentscore.results import tables
 from latentscore.results.calibration import Calibration
@@ -57,9 +58,8 @@ class Summary:
             "\n".join(f"{name:<{width}}  {fact}" for name, fact in self.facts.items()),
         ]
         for heading, table in self.tables.items():
-            parts.append(
-                f"{heading}\n{_as_text(table).to_string(index=False, max_rows=_MOST_ROWS)}"
-            )
+            text = _as_text(_printed(table)).to_string(index=False, max_rows=_MOST_ROWS)
+            parts.append(f"{heading}\n{text}")
         return "\n\n".join(parts + self.notes)
 
     def _repr_html_(self) -> str:
@@ -71,7 +71,7 @@ class Summary:
         for heading, table in self.tables.items():
             parts += [
                 f"<h4>{escape(heading)}</h4>",
-                _as_text(table).to_html(index=False, border=0, max_rows=_MOST_ROWS),
+                _as_text(_printed(table)).to_html(index=False, border=0, max_rows=_MOST_ROWS),
             ]
         parts += [f"<p>{escape(note)}</p>" for note in self.notes]
         # Notebooks read text between dollar signs as mathematics, unless markup comes between.
@@ -193,7 +193,13 @@ def _scale(calibration: Calibration) -> str:
 
 
 def _notes(calibration: Calibration, sections: dict[str, pd.DataFrame]) -> list[str]:
-    notes = []
+    notes, known = [], calibration.known_uncertainty
+    if known is not None and isinstance(known.covariance, Tiled):
+        notes.append(
+            "With so many items, the standard errors come from each item's own block of the "
+            "observed information. They allow for the people's unknown traits, and for error in "
+            "the latent distribution and the scale, but for no other covariance between items."
+        )
     if calibration.follows_search:
         notes.append(
             f"The DIF pattern was chosen by a search of {len(calibration.reports['dif_search'])} "
@@ -213,9 +219,14 @@ def _notes(calibration: Calibration, sections: dict[str, pd.DataFrame]) -> list[
             "reference level, the item's effects are against the levels that have none."
         )
     if calibration.schema.left_out:
-        names = ", ".join(map(str, calibration.schema.left_out))
+        names = listed(calibration.schema.left_out, _MOST_NAMES, str)
         notes.append(f"Items left out, as their answers do not vary: {names}.")
     return notes
+
+
+def _printed(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the middle of a long table, which pandas would leave out once it was spelled."""
+    return table if len(table) <= 2 * _MOST_ROWS else table.iloc[np.r_[:_MOST_ROWS, -_MOST_ROWS:0]]
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:

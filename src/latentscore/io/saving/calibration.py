@@ -12,6 +12,7 @@ from latentscore.data import Schema
 from latentscore.data.records import exactly, read_each, read_fields, read_real, require
 from latentscore.exceptions import InputError
 from latentscore.inference.covariance import Uncertainty
+from latentscore.inference.tiled import Tiled
 from latentscore.io.banks import check_values
 from latentscore.io.saving.model import model_from_dict, model_to_dict, read_array
 from latentscore.io.saving.values import from_plain, to_plain
@@ -45,10 +46,13 @@ def _covariance_to_dict(calibration: Calibration) -> dict[str, Any] | None:
         covariance, undetermined = calibration.uncertainty()
     except InputError:  # too many parameters, or one cluster: the model can still score
         return None
+    if isinstance(covariance, Tiled):
+        tiles = _as_text(covariance.entries)
+        return {"undetermined": np.flatnonzero(undetermined).tolist(), "tiles": tiles}
     rows = np.flatnonzero(np.diagonal(covariance))
     lower: Any = [covariance[row, rows[: k + 1]] for k, row in enumerate(rows)]
     if len(rows) > _MOST_SPELLED_ROWS:
-        lower = base64.b64encode(np.concatenate(lower, dtype="<f8").data).decode()
+        lower = _as_text(np.concatenate(lower))
     else:
         lower = [part.tolist() for part in lower]
     return {
@@ -56,6 +60,19 @@ def _covariance_to_dict(calibration: Calibration) -> dict[str, Any] | None:
         "undetermined": np.flatnonzero(undetermined).tolist(),
         "lower_triangle": lower,
     }
+
+
+def _as_text(numbers: np.ndarray) -> str:
+    return base64.b64encode(numbers.astype("<f8", copy=False).data).decode()
+
+
+def _from_text(text: Any, length: int) -> np.ndarray:
+    try:
+        packed = base64.b64decode(exactly(str, text).encode(errors="replace"), validate=True)
+    except binascii.Error as error:
+        raise InputError(f"The covariance is not valid base64: {error}.") from error
+    require(len(packed) == 8 * length, "covariance length", len(packed))
+    return np.frombuffer(packed, "<f8")
 
 
 def calibration_from_dict(saved: dict[str, Any]) -> Calibration:
@@ -74,7 +91,7 @@ def calibration_from_dict(saved: dict[str, Any]) -> Calibration:
         reports={
             name: _report(name, table) for name, table in exactly(dict, saved["reports"]).items()
         },
-        known_uncertainty=None if covariance is None else _covariance(covariance, len(model.table)),
+        known_uncertainty=None if covariance is None else _covariance(covariance, model),
     )
 
 
@@ -116,16 +133,21 @@ def _report(name: str, saved: Any) -> pd.DataFrame:
     return table
 
 
-def _covariance(saved: Any, size: int) -> Uncertainty:
+def _covariance(saved: Any, model: Model) -> Uncertainty:
+    size = len(model.table)
+    if isinstance(saved, dict) and "tiles" in saved:
+        (undetermined, tiles), tiled = (
+            read_fields(saved, "undetermined", "tiles"),
+            Tiled(model.table),
+        )
+        tiled.entries[:] = _from_text(tiles, len(tiled.entries))
+        require(bool(np.isfinite(tiled.entries).all()), "covariance", tiles)
+        return Uncertainty(tiled, np.isin(np.arange(size), _row_numbers(undetermined, size)))
     rows, undetermined, lower = read_fields(saved, "rows", "undetermined", "lower_triangle")
     rows, undetermined = _row_numbers(rows, size), _row_numbers(undetermined, size)
     if isinstance(lower, str):
-        try:
-            packed = base64.b64decode(lower.encode(errors="replace"), validate=True)
-        except binascii.Error as error:
-            raise InputError(f"The covariance is not valid base64: {error}.") from error
-        require(len(packed) == 4 * len(rows) * (len(rows) + 1), "covariance length", len(packed))
-        parts = np.split(np.frombuffer(packed, "<f8"), np.cumsum(range(1, len(rows) + 1)))[:-1]
+        numbers = _from_text(lower, len(rows) * (len(rows) + 1) // 2)
+        parts = np.split(numbers, np.cumsum(range(1, len(rows) + 1)))[:-1]
     else:
         require(len(exactly(list, lower)) == len(rows), "covariance", lower)
         parts = [read_array(part, (k,), "row of the covariance") for k, part in enumerate(lower, 1)]

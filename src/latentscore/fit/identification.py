@@ -19,6 +19,7 @@ from latentscore.fit.rank import NEGLIGIBLE, in_null_space
 from latentscore.model import Kind, Model, Row, Status
 
 _NOBODY = 1e-10  # a share of the people
+_MOST_PRODUCTS, _ITEMS_BETWEEN_LOOKS = 2**22, 100
 
 
 def identified(
@@ -40,11 +41,24 @@ class Overlap:
         self._variation = totals.total_weight * np.diagonal(totals.design_covariance)
         incomplete = totals.incomplete_items()
         incomplete = incomplete if len(self._everyone) > 1 else incomplete[:0]
-        own = runner.total(_design_products, incomplete) if len(incomplete) else ()
-        self._products = [self._everyone, *own]
+        # Very many items are looked at a share at a time, and only if a question needs them.
+        self._step = max(_MOST_PRODUCTS // self._everyone.size, 1)
+        self._shares = np.split(incomplete, range(self._step, len(incomplete), self._step))
+        self._found = (
+            {0: runner.total(_design_products, self._shares[0])} if len(incomplete) else {}
+        )
+        self._runner = runner if len(self._shares) > 1 else None
         self._kind_of_item = np.zeros(n_items, int)
         self._kind_of_item[incomplete] = 1 + np.arange(len(incomplete))
         self._left = cache(self._left_after)
+
+    def _products(self, kind: int) -> np.ndarray:
+        if not kind:
+            return self._everyone
+        share, place = divmod(kind - 1, self._step)
+        if self._runner and share not in self._found:
+            self._found[share] = self._runner.total(_design_products, self._shares[share])
+        return self._found[share][place]
 
     def estimable(self, item: int, columns: Iterable[int]) -> tuple[int, ...]:
         """The columns that vary among the item's respondents, beyond the earlier ones."""
@@ -52,7 +66,7 @@ class Overlap:
 
     def raw_means(self, item: int, design: Design) -> np.ndarray:
         """Each column's mean among the item's respondents; for a level, its share of them."""
-        sums = self._products[self._kind_of_item[item]][0]
+        sums = self._products(self._kind_of_item[item])[0]
         return sums / sums[0] * design.scale + design.centre
 
     def independent(self, columns: Iterable[int]) -> tuple[int, ...]:
@@ -86,18 +100,25 @@ class Overlap:
                     )
                     for j in members
                 }
-                left = sum(
-                    self._products[k] if fixed else self._left(k, own)[1] for k, own, fixed in cases
-                )
-                products = np.asarray(left)[np.ix_(columns, columns)]
-                found += compress(impact, in_null_space(products, self._variation[columns]))
+                found += compress(impact, self._is_mimicked(sorted(cases), columns))
+        return found
+
+    def _is_mimicked(self, cases: list[tuple], columns: list[int]) -> np.ndarray:
+        """More items can only tell more effects apart, so the first few often settle it."""
+        left = np.zeros_like(self._everyone)
+        for n, (kind, with_dif, is_fixed) in enumerate(cases, 1):
+            left += self._products(kind) if is_fixed else self._left(kind, with_dif)[1]
+            if n == len(cases) or not n % _ITEMS_BETWEEN_LOOKS:
+                found = in_null_space(left[np.ix_(columns, columns)], self._variation[columns])
+                if not found.any():
+                    break
         return found
 
     def _left_after(
         self, kind: int, columns: tuple[int, ...]
     ) -> tuple[tuple[int, ...], np.ndarray]:
         """The independent ones of these columns, and cross products net of them and a constant."""
-        left, kept = self._products[kind], []
+        left, kept = self._products(kind), []
         for column in (0, *columns):
             if column == 0 or left[column, column] > NEGLIGIBLE * self._everyone[column, column]:
                 left = left - np.outer(left[column], left[column] / left[column, column])
@@ -209,5 +230,7 @@ def _design_products(block: Block, items: np.ndarray) -> np.ndarray:
     rows = block.rows
     pattern = rows.cell_pattern[block.cell_of_row]
     members = sparse.csr_array((rows.weights, (pattern, np.arange(len(pattern)))))
-    weights = (members @ block.answers.columns(items).given()).T
-    return np.stack([weights @ (rows.patterns * z[:, None]) for z in rows.patterns.T], axis=1)
+    weights = members @ block.answers.columns(items).given()
+    used = np.flatnonzero(weights.sum(axis=1))
+    weights, patterns = weights[used].T, rows.patterns[used]
+    return np.stack([weights @ (patterns * z[:, None]) for z in patterns.T], axis=1)

@@ -55,6 +55,11 @@ def with_provisional_priors(model: Model, job: Job) -> Model:
     return replace(model, priors=model.priors + _provisional(model, job))
 
 
+def will_be_refitted(model: Model, job: Job) -> bool:
+    """Whether a fit of sparse data only serves to choose the priors of the next."""
+    return job.runner.totals.is_sparse and bool(_provisional(model, job))
+
+
 def _provisional(model: Model, job: Job) -> tuple[Prior, ...]:
     is_sparse = may_creep(job.runner)
     if not (is_sparse.any() and is_auto(job.spec.prior) and model.n_classes == 1):

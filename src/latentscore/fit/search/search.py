@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from latentscore.data import Term
+from latentscore.data.limits import MAX_SPARSE_ITEMS_TO_SEARCH, check_limit
 from latentscore.fit.job import Fit, Job
+from latentscore.fit.priors import will_be_refitted
 from latentscore.fit.search import reports
 from latentscore.fit.search.candidates import candidate_effects
 from latentscore.fit.search.columns import without_unused_columns
@@ -24,11 +26,17 @@ def search(job: Job, model: Model) -> Fit:
     """The finished fit, with reports of what was chosen."""
     spec, design, impact = job.spec, job.schema.design, Impact(job, model)
     terms = design.terms(spec.dif_candidates) if is_auto(spec.dif) and design.sources else ()
+    if terms and job.runner.totals.is_sparse:  # before the fits that lead up to the search
+        n_items = len(model.items) - len(item_numbers(spec.anchors, job.schema, "anchors"))
+        advice = "Set dif=None, state the DIF, or name the other items in anchors."
+        check_limit("items to search for DIF", n_items, MAX_SPARSE_ITEMS_TO_SEARCH, advice)
     is_flexible = model.has_shape and model.table.status_of(SHAPE_ROWS[0]) == Status.FREE
     tries_shapes = is_flexible or (spec.chooses_a_shape and not model.has_shape)
     stated = stated_shrinkage(job, model)
     if not (model.table.n_free and (terms or tries_shapes or impact.decides)):
         model = with_shrinkage(job, model, stated) if stated else model
+        if will_be_refitted(model, job):
+            return Fit.of(job, job.ascent(model))
         return Fit(job, job.ascent(model).finish(), {})
 
     fit = impact.revised(impact.first_fit(job, model.without(SHAPE_ROWS) if is_flexible else model))

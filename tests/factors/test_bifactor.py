@@ -116,7 +116,7 @@ def test_shared_tables_give_the_same_sums(testlet):
         calibration.runner().total(e_step, core, Layout(core, plan), rule, CURVATURE)
         for plan in (Plan.of(core), Plan.of(core)._replace(multiplies=False))
     )
-    for name in ("loglik", "gradient", "curvature"):
+    for name in ["loglik", "gradient", *["curvature"] * (not testlet)]:  # a testlet's is estimated
         assert_allclose(getattr(quick, name), getattr(plain, name), atol=1e-5)
 
 
@@ -205,6 +205,7 @@ def test_long_data_in_which_people_see_few_passages():
     long = X.reset_index().melt("index").dropna()
     answers = from_long(long, person="index", item="variable", answer="value")
     wide, sparse = (quiet_fit(Bifactor(groups, "pcm"), each) for each in (X, answers))
+    assert sparse.n_iter_ < 100  # although some variances run to 0
     assert sparse.loglik_ == pytest.approx(wide.loglik_, abs=0.01)
     assert_allclose(sparse.score().sort_index(), wide.score(), atol=0.01)
 

@@ -16,12 +16,12 @@ from scipy import sparse
 from latentscore.data.coded import NO_LISTS
 from latentscore.engine.bifactor_nodes import BandedNodes, Frames, GridNeeds, mode_frames
 from latentscore.engine.blocks import Block
-from latentscore.engine.kernels.arrays import POSTERIOR, Nodes, Output
+from latentscore.engine.kernels.arrays import CURVATURE, POSTERIOR, Nodes, Output
 from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout, Piece
 from latentscore.engine.rules import Adaptive, Grid, Rule
 from latentscore.engine.workspace import NO_KNOTS, NO_LOUIS_WORK, job_for, sweep_output, sweep_work
-from latentscore.model import Model
+from latentscore.model import Kind, Model, Row, Status
 
 NEGLIGIBLE = 1e-9  # of a row's posterior, in one band
 
@@ -87,13 +87,31 @@ class Tilted(NamedTuple):
         return out
 
 
+def soften_free_variance(
+    found: Output, piece: Piece, block: Block, model: Model, variances: np.ndarray
+) -> None:
+    """Shrink the curvature in a testlet's variance to what the answers say, from their `variances`.
+
+    EM takes everyone's effect as seen, and so crawls where it is small or few saw the group.
+    """
+    group, table, rows = piece.group.dimensions[1], piece.group.model.table, block.rows
+    if model.table.status_of(Row(Kind.LOG_VARIANCE, position=group)) != Status.FREE:
+        return
+    prior = piece.group.of(model).latent_sds(rows.patterns)[rows.cell_pattern, 1] ** 2
+    share = np.sqrt(np.average(np.square(1 - variances / prior), weights=rows.weights))
+    size = piece.layout.parameters.tracked_tiles.records[0]["size"]
+    is_own = table.is_a(Kind.LOG_VARIANCE) & (table.position == 1)
+    shares = np.where(is_own[piece.layout.parameters.tracked_rows[:size]], share, 1.0)
+    found.curvature[: size**2] *= np.outer(shares, shares).ravel()
+
+
 class BifactorPosteriors:
     """The posteriors of a block's rows. If `merged`, only sums over the rows can be had."""
 
     def __init__(
         self, block: Block, model: Model, layout: Layout, nodes: BandedNodes, merged: bool = False
     ) -> None:
-        self._layout = layout
+        self._model, self._layout = model, layout
         self.general, rows = layout.general, block.rows
         self._values = nodes.general_values(self.general)
         self._needs = GridNeeds(model, rows.patterns, self.general)
@@ -145,8 +163,12 @@ class BifactorPosteriors:
         self._needs.add(self.general, mean, variance, 1 / variance.min())
         for each in self.tilted():
             found, group = each.swept(task), each.piece.group.dimensions[1]
+            (general, shared), (_, own) = found.covariances[:, 0].transpose(1, 2, 0)
+            if task == CURVATURE:
+                given = own - shared**2 / (general + 1e-14)
+                soften_free_variance(found, each.piece, each.block, self._model, given)
             each.piece.add_derivatives(found, out)
-            moments = found.means[:, 0, 1], found.covariances[:, 0, 1, 1]
+            moments = found.means[:, 0, 1], own
             self._needs.add(group, *moments, found.extent[2, 0, 1])
         return out._replace(extent=self._needs.extent)
 

@@ -24,10 +24,10 @@ from latentscore.compiled.simd import (
     total,
 )
 from latentscore.data.coded import NO_LISTS
-from latentscore.engine.bifactor import NEGLIGIBLE, Tilted
+from latentscore.engine.bifactor import NEGLIGIBLE, Tilted, soften_free_variance
 from latentscore.engine.bifactor_nodes import BandedNodes, GridNeeds
 from latentscore.engine.blocks import Block
-from latentscore.engine.kernels.arrays import POSTERIOR, Output
+from latentscore.engine.kernels.arrays import CURVATURE, POSTERIOR, Output
 from latentscore.engine.layout import Layout, Piece
 from latentscore.engine.rules import Grid
 from latentscore.engine.workspace import aligned_zeros, sweep_output
@@ -73,7 +73,10 @@ def tabled_sums(block: Block, model: Model, layout: Layout, grid: Grid, task: in
         counts, moments = aligned_zeros(tables.probabilities.shape, (3, n))
         _count(tables, posterior, block.rows.weights, counts, moments)
         needs.add(by_answer.piece.group.dimensions[1], moments[0], moments[1], 1 / moments[2].min())
-        _add_derivatives(by_answer, counts, nodes.n_bands, task, out)
+        found = _derivatives(by_answer, counts, nodes.n_bands, task)
+        if task == CURVATURE:
+            soften_free_variance(found, by_answer.piece, block, model, moments[2])
+        by_answer.piece.add_derivatives(found, out)
     return out._replace(extent=needs.extent)
 
 
@@ -116,9 +119,7 @@ def _by_answer(block: Block, piece: Piece) -> tuple[Block, np.ndarray]:
     return replace(blank, rows=own), first + piece.answers(block.answers).codes
 
 
-def _add_derivatives(
-    by_answer: Tilted, counts: np.ndarray, n_bands: int, task: int, out: Output
-) -> None:
+def _derivatives(by_answer: Tilted, counts: np.ndarray, n_bands: int, task: int) -> Output:
     piece, block, _, nodes = by_answer
     logs = nodes.swapped.reshape(len(counts), n_bands, -1)
     for lane, own in enumerate(_by_lane(logs)):
@@ -130,7 +131,7 @@ def _add_derivatives(
     n_latent = piece.layout.parameters.tracked_tiles.records[0]["size"]
     found.gradient[:n_latent] /= len(piece.group.items)
     found.curvature[: n_latent**2] /= len(piece.group.items)
-    piece.add_derivatives(found, out)
+    return found
 
 
 @inlined

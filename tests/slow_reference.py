@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import optimize
 from scipy.linalg import null_space, orth
 from scipy.special import expit, gammaln, logit, logsumexp, softmax
-from scipy.stats import norm
+from scipy.stats import nbinom, norm
 
 
 class Reference:
@@ -156,11 +156,14 @@ class Reference:
     def log_density(self, item, answers, theta, c=0):
         """(people, nodes); 0 where there is no answer."""
         y, item_type = answers[:, None], self.items[item]["item_type"]
-        if item_type in ("normal", "count"):
+        if item_type in ("normal", "count", "negative_binomial"):
             eta = self.value("intercept", c, item)[:, None]
             eta = eta + sum(self._loaded(item, theta, c).values())
             if item_type == "count":
                 result = y * eta - np.exp(eta) - gammaln(y + 1)
+            elif item_type == "negative_binomial":
+                size = 1 / self.value("dispersion", c, item)[:, None]
+                result = nbinom.logpmf(y, size, size / (size + np.exp(eta)))
             else:
                 variance = np.exp(self.value("log_residual_variance", c, item))[:, None]
                 result = -((y - eta) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
@@ -270,6 +273,8 @@ class Reference:
             possible, width = np.array(self.categories[item]), 1.0
             if self.items[item]["item_type"] == "count":
                 possible = np.arange(200.0)
+            elif self.items[item]["item_type"] == "negative_binomial":
+                possible = np.arange(600.0)
             elif self.items[item]["item_type"] == "normal":
                 possible, width = answer + np.arange(-100, 101) * 0.15, 0.15
 

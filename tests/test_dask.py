@@ -314,3 +314,21 @@ def test_long_answers_may_lie_in_any_partition(client):
     assert_close(remote.score(long, by_label).compute().sort_index(), scores)
     with pytest.raises(InputError, match="in no set order"):
         model.fit(long, people, sample_weight=people["w"].to_numpy())
+
+
+def test_survey_designs_and_components(client, people):
+    rng, zone, half = np.random.default_rng(0), people.index % 4, people.index // 4 % 2
+    moves = pd.get_dummies(zone).set_axis(people.index).mul(2 * half - 1, axis=0)
+    background = pd.DataFrame(rng.normal(size=(len(people), 4)), people.index).add_prefix("b")
+    background = background.mask(background > 1.5).join(people["site"]).assign(zone=zone, half=half)
+    whole = people[ITEMS], background, (1.0 + moves).add_prefix("r")
+
+    def errors(X, covariates, replicates):
+        with_components = MNLFA(mean="pca(., 2)", variance=None, dif=None)
+        fits = (
+            with_components.fit(X, covariates, strata="zone", cluster=["half", "site"]),
+            PartialCredit().fit(X, replicate_weights=replicates),
+        )
+        return np.concatenate([fit.parameters()["se"] for fit in fits])
+
+    np.testing.assert_allclose(errors(*map(spread, whole)), errors(*whole), rtol=1e-3)

@@ -26,6 +26,8 @@ def draw(rng, item_type, eta, n_categories=3):
         return eta + 0.8 * rng.normal(size=eta.shape)
     if item_type == "count":
         return rng.poisson(np.exp(0.6 + 0.5 * eta)).astype(float)
+    if item_type == "negative_binomial":
+        return rng.poisson(np.exp(1.5 + 0.5 * eta) * rng.gamma(3, 1 / 3, eta.shape)).astype(float)
     if item_type == "binary":
         return (rng.random(eta.shape) < expit(eta)).astype(float)
     steps = np.linspace(-1, 1, n_categories - 1)

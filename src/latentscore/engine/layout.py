@@ -152,7 +152,7 @@ class Layout:
 
 
 def _extra_predictors(item: Item) -> list[tuple[int, int] | None]:
-    """After its own predictors an item has one for each gap, or one for its log variance."""
+    """After its own predictors an item has one for each gap, or one for its log spread."""
     if item.family.density != Density.CATEGORICAL:
         return [None]
     return [answer.gap for answer in item.form.answers if answer.gap]
@@ -180,7 +180,8 @@ def _targets(item: Item) -> dict[tuple[int, int], list[_Target]]:
         targets[Kind.OPTION_LOADING, position] = along(axis, mixing[:, term])
     for extra, gap in enumerate(_extra_predictors(item), len(head)):
         if gap is None:
-            targets[Kind.LOG_RESIDUAL_VARIANCE, 0] = [_Target(extra, 0, 0, 1.0)]
+            kind = Kind.OWN if item.family.own else Kind.LOG_RESIDUAL_VARIANCE
+            targets[kind, 0] = [_Target(extra, 0, 0, 1.0)]
         else:
             targets[Kind.INTERCEPT, gap[0]].append(_Target(extra, extra, 0, 1.0))
             targets[Kind.INTERCEPT, gap[1]].append(_Target(extra, extra, 0, -1.0))

@@ -45,8 +45,8 @@ _SHARED_DOCS = """items : list of column names, optional
     prior : "auto", None or mapping, default="auto"
         "auto" is plain maximum likelihood wherever the data determine a parameter, and keeps the
         others sensible. None is no prior. A mapping from "loading", "log_loading", "intercept",
-        "guessing" or "upper" (their logits) to (mean, SD) states normal priors, and no others
-        apply. Under "auto", guessing and upper always have one.
+        "guessing" or "upper" (their logits) or "dispersion" (its log) to (mean, SD) states normal
+        priors, and no others apply. Under "auto", the last three always have one.
     max_iter : int, default=1000
         The most iterations of one fit.
     tol : float, default=1e-8

@@ -1,5 +1,6 @@
 """The steps of every fit, from a specification and the user's data to a calibration."""
 
+import math
 from dataclasses import replace
 
 from latentscore.data import Schema
@@ -9,6 +10,7 @@ from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.fit.bifactor import with_bifactor_rules
 from latentscore.fit.classes import fit_classes
+from latentscore.fit.counts import with_dispersions
 from latentscore.fit.diagnosis import diagnose
 from latentscore.fit.exploratory import Exploration
 from latentscore.fit.facets import facets_of, with_facets
@@ -23,6 +25,7 @@ from latentscore.fit.rank import check_structure
 from latentscore.fit.search import search
 from latentscore.fit.starts import with_starting_values
 from latentscore.inference.rotation import as_reported
+from latentscore.inference.sampling import Sampling
 from latentscore.inference.scale import Optimum, normalise
 from latentscore.io import banks
 from latentscore.model import Model
@@ -57,7 +60,8 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
         overlap = Overlap(runner, len(model.items))
         model, reports = identified(model, schema, runner, overlap)
         settings = Settings(controls.tol, controls.max_iter, progress, is_auto(spec.prior))
-        robust = dataset.clustered or (dataset.weighted and not frequency)
+        errors, n_clusters = _errors(data, dataset, runner)
+        robust = errors != "information"
 
         def rows_for(wider: Schema) -> tuple[Dataset, Runner, Overlap]:
             own = (recoded := encode(data, wider)).runner(model, frequency, controls.n_jobs)
@@ -66,7 +70,7 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
         job = Job(spec, schema, dataset, runner, overlap, settings, robust, rows_for)
         model = with_stated_priors(with_starting_values(model, runner), spec)
         model = exploration.started(model, runner) if exploration else model
-        model = with_provisional_priors(model, job)
+        model = with_dispersions(job, with_provisional_priors(model, job))
         if spec.n_classes and model.table.n_free:
             fit = fit_classes(job, model, controls.random_state)
         else:
@@ -74,7 +78,8 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
         reports |= rows_left_out(data, job) | banks.bank_population(spec.fixed, model)
         reports |= facets.reports if facets else {}
         fit = with_needed_priors(fit._replace(reports=reports | fit.reports))
-        calibration = _calibration(fit := exploration.finished(fit) if exploration else fit)
+        fit = exploration.finished(fit) if exploration else fit
+        calibration = _calibration(fit, errors, n_clusters)
         diagnose(calibration, fit.solution)
     return calibration
 
@@ -93,7 +98,19 @@ def _specified(spec: ModelSpec, schema: Schema, facets: Facets | None) -> tuple[
     return (schema, model) if bank is None else banks.with_fixed(model, schema, bank)
 
 
-def _calibration(fit: Fit) -> Calibration:
+def _errors(data: UserData, dataset: Dataset, runner: Runner) -> tuple[str, int]:
+    """Their kind, and the number of clusters that would leave them as many degrees of freedom."""
+    if data.strata is not None or data.replicate_weights is not None:
+        df = Sampling.of(runner).df
+        return "replicates" if data.strata is None else "strata", int(
+            df
+        ) + 1 if df < math.inf else 0
+    if dataset.clustered:
+        return "cluster", runner.n_clusters
+    return "sandwich" if dataset.weighted and not runner.frequency_weights else "information", 0
+
+
+def _calibration(fit: Fit, errors: str, n_clusters: int) -> Calibration:
     (spec, schema, dataset, runner, *_), solution, reports, _ = fit
     problem, factor = solution.problem, runner.weight_factor
     scaled = normalise(solution.model, problem.rescaling, spec.scale, schema.design, runner)
@@ -107,8 +124,8 @@ def _calibration(fit: Fit) -> Calibration:
         n_params=solution.model.table.n_free,
         n_iter=solution.n_iter,
         converged=solution.converged,
-        errors="cluster" if dataset.clustered else "sandwich" if fit.job.robust else "information",
-        n_clusters=runner.n_clusters if dataset.clustered else 0,
+        errors=errors,
+        n_clusters=n_clusters,
     )
     optimum = Optimum(
         solution.model, solution.rule, problem.penalty, solution.at_edge, scaled.origin, scaled.unit

@@ -22,7 +22,7 @@ from latentscore.inference.polychoric import Correlations
 from latentscore.inference.rotation import marker_items, rotated
 from latentscore.model import Kind, Model, Row, Status
 from latentscore.model.building import build
-from latentscore.model.families.base import LOGISTIC_SD, Density
+from latentscore.model.families.base import LOGISTIC_SD
 from latentscore.model.spec import ModelSpec, is_auto
 
 _LARGEST_STARTING_COMMUNALITY = 0.85
@@ -34,7 +34,7 @@ def correlations_of(
     model = build(replace(spec, n_factors=1), schema)
     for item, coding in zip(model.items, schema.items, strict=True):
         family = item.family
-        if not (family.free_loadings and family.is_ordered) or family.density == Density.POISSON:
+        if not (family.free_loadings and family.is_ordered) or family.answer_kind == "count":
             raise InputError(
                 f"{shown(coding.name)} is a {family.name} item, and has no loadings that can be "
                 "rotated. Use item_type='graded' or 'gpcm' for ratings, 'normal' for measurements "

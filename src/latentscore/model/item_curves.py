@@ -110,6 +110,8 @@ class ItemCurves:
         slopes = form.scoring[:, :, None, None, None] * loadings
         if form.free_slopes:
             slopes[list(form.free_slopes)] = free.reshape(-1, *loadings.shape)
+        if len(own) and not self._items[items[0]].used:  # a count's dispersion
+            return [intercepts, slopes, own]
         return [np.concatenate([intercepts, own]) if len(own) else intercepts, slopes, log_variance]
 
     def _parameters(self, items: Any, design: np.ndarray, classes: Any) -> list[np.ndarray]:

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from latentscore.model import Item, Model
-from latentscore.model.families import Density
 from latentscore.model.families.base import LOGISTIC_SD
 from latentscore.results.calibration import Calibration
 from latentscore.results.labels import item_index
@@ -29,13 +28,14 @@ class Responses(NamedTuple):
                 item, values = model.items[batch[0]], model.curves.values(batch, average, c)
                 own = list(item.dimensions)
                 slopes[np.ix_(batch, own)] += share * values.loadings
-                if item.family.density == Density.POISSON:
+                if item.family.answer_kind == "count":
                     spread = (values.loadings @ covariance[np.ix_(own, own)] * values.loadings).sum(
                         1
                     )
                     log_rate = values.intercepts[:, 0] + values.loadings @ mean[own] + spread / 2
                     # A count's noise on the log scale, by the lognormal approximation.
-                    residuals[batch] += share * np.log1p(np.exp(-log_rate))
+                    dispersion = np.exp(model.curves.own_values(batch, average, c)).sum(axis=1)
+                    residuals[batch] += share * np.log1p(np.exp(-log_rate) + dispersion)
                 elif item.family.has_residual_variance:
                     residuals[batch] += share * np.exp(values.log_residual_variance)
                 else:

@@ -8,7 +8,8 @@ from latentscore.compiled.decorators import inlined
 from latentscore.compiled.simd import Vector, exp, load, log, maximum, splat, store, where_less
 from latentscore.model.families import Density
 
-CATEGORICAL, NORMAL = int(Density.CATEGORICAL), int(Density.NORMAL)
+CATEGORICAL, NORMAL, POISSON = map(int, (Density.CATEGORICAL, Density.NORMAL, Density.POISSON))
+_EXACT_TERMS = 30.0
 _LOG_TWO_PI = math.log(2 * math.pi)
 
 
@@ -37,23 +38,57 @@ def softmax(table: np.ndarray, first: int, end: int, v: int) -> Vector:
 
 @inlined
 def numeric(
-    density: int, answer: Vector, predictor: Vector, log_variance: Vector
-) -> tuple[Vector, Vector, Vector, Vector, Vector]:
+    density: int, answer: Vector, predictor: Vector, log_spread: Vector
+) -> tuple[Vector, Vector, Vector, Vector, Vector, Vector]:
     """−log density without `numeric_constant`, and its derivatives.
 
-    Those are: the first in the predictor, the first in the log residual variance, and the second
-    and third in the predictor.
+    Those are: the first in the predictor; the first in the log of the residual variance or the
+    dispersion; the second in the predictor; that one's expectation; and Warm's J.
     """
     zero = splat(0.0)
     if density == NORMAL:
-        precision = exp(-log_variance)
+        precision = exp(-log_spread)
         slope = (predictor - answer) * precision
         half_square = 0.5 * slope * (predictor - answer)
-        return half_square + 0.5 * log_variance, slope, 0.5 - half_square, precision, zero
+        return half_square + 0.5 * log_spread, slope, 0.5 - half_square, precision, precision, zero
     rate = exp(predictor)
-    return rate - answer * predictor, rate - answer, zero, rate, rate
+    if density == POISSON:
+        return rate - answer * predictor, rate - answer, zero, rate, rate, rate
+    size = exp(-log_spread)
+    rest = size / (size + rate)
+    fisher, surprise = rate * rest, -log(rest)
+    loss, slope = (answer + size) * surprise - answer * predictor, fisher - answer * rest
+    second = fisher * (answer + size) / (size + rate)
+    return loss, slope, fisher + answer * (1.0 - rest) - size * surprise, second, fisher, fisher
 
 
 @inlined
-def numeric_constant(density: int, answer: float) -> float:
-    return 0.5 * _LOG_TWO_PI if density == NORMAL else math.lgamma(answer + 1.0)
+def numeric_constant(density: int, answer: float, log_spread: float) -> tuple[float, float, float]:
+    """The part of −log density that is free of θ, and two derivatives in `log_spread`."""
+    if density == NORMAL:
+        return 0.5 * _LOG_TWO_PI, 0.0, 0.0
+    if density == POISSON:
+        return math.lgamma(answer + 1.0), 0.0, 0.0
+    value, first, second = _rising(answer, log_spread)
+    return math.lgamma(answer + 1.0) - value, -first, -second
+
+
+@inlined
+def _rising(count: float, log_dispersion: float) -> tuple[float, float, float]:
+    """Σ log(1 + k × dispersion) over k below the count, and its two derivatives.
+
+    Past the first terms the sum is an integral, by Euler and Maclaurin.
+    """
+    dispersion, value, first, second = math.exp(log_dispersion), 0.0, 0.0, 0.0
+    for k in range(1, int(min(count, _EXACT_TERMS))):
+        share = k * dispersion / (1.0 + k * dispersion)
+        value, first = value + math.log1p(k * dispersion), first + share
+        second += share * (1.0 - share)
+    if count > _EXACT_TERMS:
+        for end, sign in ((count - 0.5, 1.0), (_EXACT_TERMS - 0.5, -1.0)):
+            logged, rest = math.log1p(end * dispersion), 1.0 / (1.0 + end * dispersion)
+            bend = dispersion * rest / 24
+            value += sign * ((end + 1.0 / dispersion) * logged - end - bend)
+            first += sign * (end - logged / dispersion - bend * rest)
+            second += sign * (logged / dispersion - end * rest - bend * rest * (2.0 * rest - 1.0))
+    return value, first, second

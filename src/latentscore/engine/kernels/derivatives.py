@@ -202,7 +202,7 @@ def _add_numeric(
 ) -> None:
     version, axes, stride = structure.versions[u], structure.axes[u], structure.n_dimensions + 1
     k = version["first_predictor"]
-    loss, slope, _, second, third = numeric(
+    loss, slope, _, second, fisher, third = numeric(
         version["density"], given, load(work.predictors, k, 0), load(work.predictors, k + 1, 0)
     )
     add_to(-seen * loss, out.observed, g, 0, 0)
@@ -213,7 +213,7 @@ def _add_numeric(
             add_to(second * square, out.observed, g, axes[a], axes[b])
             if with_expected:
                 pair = axes[a] * stride + axes[b]
-                add_to(second * square, out.expected, g, pair, 0)
+                add_to(fisher * square, out.expected, g, pair, 0)
                 for c in range(1, version["n_axes"]):
                     add_to(third * square * load(work.slopes, k, c), out.expected, g, pair, axes[c])
 

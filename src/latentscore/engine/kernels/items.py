@@ -11,7 +11,14 @@ import numpy as np
 from latentscore.compiled.decorators import inlined
 from latentscore.compiled.simd import LANES, Vector, load, splat, store, total
 from latentscore.engine.kernels.arrays import CURVATURE, INFORMATION, ItemWork, Routes, Structure
-from latentscore.engine.kernels.densities import CATEGORICAL, numeric, numeric_constant, softmax
+from latentscore.engine.kernels.densities import (
+    CATEGORICAL,
+    NORMAL,
+    POISSON,
+    numeric,
+    numeric_constant,
+    softmax,
+)
 from latentscore.engine.kernels.unions import expect_union_mass, negate_union, part_sign
 
 
@@ -71,7 +78,9 @@ def tabulate(
     part = structure.parts[p]
     u, first, end = part["version"], part["first_predictor"], part["end_predictor"]
     density, expected = structure.versions[u]["density"], work.expected
-    constant = 0.0 if density == CATEGORICAL else numeric_constant(density, work.number[p])
+    constant, its_slope = 0.0, 0.0
+    if density != CATEGORICAL:
+        constant, its_slope, _ = numeric_constant(density, work.number[p], work.natural[end - 1, 0])
     for v in range(low, high):
         if had_low <= v < had_high:
             continue
@@ -80,14 +89,14 @@ def tabulate(
         if density == CATEGORICAL:
             normaliser = softmax(expected, first, end, v)
         else:
-            normaliser, slope, spread, _, _ = numeric(
+            normaliser, slope, spread, _, _, _ = numeric(
                 density,
                 splat(work.number[p]),
                 load(expected, first, v),
                 load(expected, first + 1, v),
             )
             store(slope, expected, first, v)
-            store(spread, expected, first + 1, v)
+            store(spread + its_slope, expected, first + 1, v)
         store(normaliser + constant, work.normaliser, p, v)
         negate_union(structure.unions, p, v, structure.parts, work)
 
@@ -123,18 +132,28 @@ def _add_part_curvature(
     low, high = work.span[p, 0], work.span[p, 1]
     second = work.normaliser  # the part is being closed, so its row is free
     sign = part_sign(structure.unions, structure.parts, p)
+    its_bend = 0.0
+    if density != CATEGORICAL and task == INFORMATION:
+        its_bend = numeric_constant(density, work.number[p], work.natural[end - 1, 0])[2]
     for k in range(first, end):
         for m in range(first, k + 1):
             for v in range(low, high):
                 if density == CATEGORICAL:
                     term = load(expected, k, v) * (1.0 * (k == m) - sign * load(expected, m, v))
-                elif k == first:
-                    predictor = _predictor(k, u, v, structure, nodes, work.natural)
-                    term = numeric(density, predictor, predictor, splat(work.natural[k + 1, 0]))[3]
-                elif task == INFORMATION:
-                    term = 0.5 * (k == m) - load(expected, m, v)
-                else:  # the expectation of the line above, which is safe for a step
-                    term = splat(0.5 * (k == m))
+                elif k > first and density in (NORMAL, POISSON):
+                    # For a step, its expectation is safer.
+                    term = 0.5 * (k == m) - (1.0 * (task == INFORMATION)) * load(expected, m, v)
+                else:
+                    predictor = _predictor(first, u, v, structure, nodes, work.natural)
+                    log_spread = splat(work.natural[end - 1, 0])
+                    _, slope, spread, term, fisher, _ = numeric(
+                        density, splat(work.number[p]), predictor, log_spread
+                    )
+                    if k > first and task != INFORMATION:
+                        term = (1.0 * (k == m)) * load(expected, k, v) * load(expected, k, v)
+                    elif k > first:
+                        own = slope + work.number[p] - spread - fisher + its_bend
+                        term += (1.0 * (k == m)) * own - fisher
                 store(term * load(work.mass, p, v), second, p, v)
             for a in range(n_axes):
                 for b in range(n_axes):

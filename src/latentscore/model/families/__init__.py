@@ -7,6 +7,7 @@ from latentscore.model.families.curves import Curve
 from latentscore.model.families.form import Form
 from latentscore.model.families.graded import Graded
 from latentscore.model.families.guessing import Guessing, GuessingAndSlipping
+from latentscore.model.families.negative_binomial import NegativeBinomial
 from latentscore.model.families.nominal import Nominal
 from latentscore.model.families.normal import Normal
 from latentscore.model.families.own import OwnParameter
@@ -28,6 +29,7 @@ FAMILIES: dict[str, Family] = {
         Nominal("nominal"),
         Normal("normal"),
         Count("count"),
+        NegativeBinomial("negative_binomial"),
     ]
 }
 OWN_PARAMETERS: dict[str, OwnParameter] = {

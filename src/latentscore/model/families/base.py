@@ -23,6 +23,7 @@ class Density(IntEnum):
     CATEGORICAL = 0
     NORMAL = 1
     POISSON = 2
+    NEGATIVE_BINOMIAL = 3
 
 
 class Tally(NamedTuple):
@@ -84,7 +85,9 @@ class Family(ABC):
     answer_kind: ClassVar[str] = "ordinal"
     density: ClassVar[Density] = Density.CATEGORICAL
     curve: ClassVar[type[Curve]] = CategoricalCurve
-    own: ClassVar[tuple[OwnParameter, ...]] = ()  # the last terms of its `Form`
+    own: ClassVar[
+        tuple[OwnParameter, ...]
+    ] = ()  # the last terms of its `Form`, or a count's spread
     has_residual_variance: ClassVar[bool] = False
     allows_threshold_dif: ClassVar[bool] = False
     allows_weights: ClassVar[bool] = False  # whether `form` reads `Item.weights`

@@ -18,6 +18,7 @@ USUAL = {
     "categories": 5,
     "locations": (-0.7, 0.7),
     "missing": 0.0,
+    "booklets": False,
     "cross_loadings": 0.0,
     "minor": 0.0,
 }
@@ -35,6 +36,7 @@ DESIGNS = {
     "loadings of .4 to .6": {"loadings": (0.4, 0.6)},
     "cross-loadings of .3": {"cross_loadings": 0.3},
     "30% missing": {"missing": 0.3},
+    "a third missing, in three booklets": {"booklets": True},
     "skewed ratings": {"locations": (1, 1.8)},
     "binary, factors correlate .5": BINARY | {"correlation": 0.5},
     "binary, 20% missing": BINARY | {"missing": 0.2},
@@ -64,7 +66,8 @@ def answers(size, design, rng):
     if design["categories"]:
         cuts = 0.8 * (np.arange(1, design["categories"]) - design["categories"] / 2)
         latent = np.digitize(latent, cuts)
-    return np.where(rng.random(latent.shape) < design["missing"], np.nan, latent)
+    skipped = design["booklets"] & np.equal.outer(np.arange(n) % 3, np.arange(n_items) % 3)
+    return np.where(skipped | (rng.random(latent.shape) < design["missing"]), np.nan, latent)
 
 
 def main():

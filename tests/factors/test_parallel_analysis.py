@@ -67,6 +67,15 @@ def test_rare_and_common_answers_make_no_factor_of_their_own():
     assert found == 1
 
 
+def test_booklets_make_no_factor_of_their_own():
+    answers = simulate.questionnaire(900, 1, 60, random_state=0).X > 3
+    skipped = np.equal.outer(np.arange(900) % 3, np.arange(60) % 3)
+    found = metrics.parallel_analysis(answers.astype(float).mask(skipped))
+    assert found == 1
+    reordered = metrics.parallel_analysis(answers.astype(float).mask(skipped)[::-1])
+    pd.testing.assert_frame_equal(reordered.eigenvalues, found.eigenvalues)
+
+
 def test_unrelated_items_have_no_factor():
     noise = np.random.default_rng(0).normal(size=(500, 8))
     assert metrics.parallel_analysis(noise, item_type="normal") == 0

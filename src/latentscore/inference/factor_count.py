@@ -21,13 +21,13 @@ def principal_axes(found: Correlations, n_factors: int) -> np.ndarray:
     is_diagonal = np.eye(len(found.values), dtype=bool)
     implied = np.nan_to_num(found.values) - is_diagonal / 2
     loadings = np.zeros((len(found.values), 0))
-    for _ in range(50 * bool(n_factors)):
+    for _ in range(300 * bool(n_factors)):
         values, vectors = np.linalg.eigh(np.where(is_diagonal, implied, found.completed(implied)))
         loadings = (vectors * np.sqrt(np.maximum(values, 0.01)))[:, : -n_factors - 1 : -1]
         excess = (loadings**2).sum(axis=1, keepdims=True) / _LARGEST_COMMUNALITY
         loadings /= np.sqrt(np.maximum(excess, 1))
         before, implied = implied, loadings @ loadings.T
-        if np.abs(implied - before).max() < 2e-3:
+        if np.abs(implied - before).max() < 2e-3 * np.isfinite(found.values).mean() ** 2:
             break
     return loadings
 
@@ -62,22 +62,35 @@ def count_factors(found: Correlations) -> pd.DataFrame:
 def _by_chance(true: np.ndarray, found: Correlations, rng: np.random.Generator) -> np.ndarray:
     """How large each eigenvalue gets in samples like the one at hand.
 
-    Answers are drawn as noisy responses, whose correlations have a Wishart distribution. Each
-    correlation's deviation is then given the size of its own standard error.
+    Answers are drawn as noisy normal responses. Each correlation's deviation is then given the
+    size of its own standard error.
     """
-    size, n = len(true), max(np.triu(found.counts, 1).max() - 1, 2)
     weak = true * np.sqrt(np.outer(found.reliabilities, found.reliabilities))
     np.fill_diagonal(weak, 1.0)
-    root, width = np.linalg.cholesky(weak), min(size, int(n))
-    stretch = found.errors * np.sqrt(n) / np.maximum(1 - weak**2, 1e-9)
-    values = []
-    for part in chunks(_DRAWS, size**2):
-        count = len(range(_DRAWS)[part])
-        bartlett = np.tril(rng.standard_normal((count, size, width)), -1)
-        diagonal = np.sqrt(rng.chisquare(n - np.arange(width), (count, width)))
-        bartlett[:, range(width), range(width)] = diagonal
-        rows = root @ bartlett
-        rows /= np.linalg.norm(rows, axis=2, keepdims=True)
-        values.append(np.linalg.eigvalsh(true + stretch * (rows @ rows.swapaxes(1, 2) - weak)))
+    root, values = np.linalg.cholesky(weak), []
+    for part in chunks(_DRAWS, true.size if found.answered is None else found.answered.size):
+        correlations, n = _sampled(root, found, len(range(_DRAWS)[part]), rng)
+        stretch = found.errors * np.sqrt(n) / np.maximum(1 - weak**2, 1e-9)
+        values.append(np.linalg.eigvalsh(true + stretch * (correlations - weak)))
     drawn = np.concatenate(values)[:, ::-1]
     return drawn.mean(axis=0) + _MARGIN * drawn.std(axis=0)
+
+
+def _sampled(
+    root: np.ndarray, found: Correlations, count: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray | float]:
+    """Correlation matrices of normal responses, and the people behind each entry."""
+    size, seen = len(root), found.answered
+    if seen is not None:  # pairs that the same people answered err together, as in a booklet
+        rows = root @ rng.standard_normal((count, *seen.shape)) * seen
+        squares = rows**2 @ seen.T + 1e-9
+        return rows @ rows.swapaxes(1, 2) / np.sqrt(squares * squares.swapaxes(1, 2)), seen @ seen.T
+    # Bartlett's decomposition gives the sums of products without the people.
+    n = max(np.triu(found.counts, 1).max() - 1, 2)
+    width = min(size, int(n))
+    rows = np.tril(rng.standard_normal((count, size, width)), -1)
+    diagonal = np.sqrt(rng.chisquare(n - np.arange(width), (count, width)))
+    rows[:, range(width), range(width)] = diagonal
+    rows = root @ rows
+    rows /= np.linalg.norm(rows, axis=2, keepdims=True)
+    return rows @ rows.swapaxes(1, 2), n

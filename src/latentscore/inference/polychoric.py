@@ -14,6 +14,7 @@ from latentscore.model.families import Tally
 
 _MOST_TABULATED = 8  # with more categories, normal scores lose next to nothing
 _FEWEST_PEOPLE = 10
+_NEARLY_COMPLETE, _MOST_PATTERNS = 0.9, 1500
 _FARTHEST, _LARGEST = 8.0, 0.995  # threshold; correlation
 _POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 
@@ -26,6 +27,7 @@ class Correlations(NamedTuple):
     errors: np.ndarray
     reliabilities: np.ndarray  # (items,): the share of its response that an item's answer shows
     counts: np.ndarray  # of people; with sampling weights, the effective ones
+    answered: np.ndarray | None  # (items, some people): who answered what, if much is missing
 
     @classmethod
     def of(cls, items: tuple[Item, ...], runner: Runner) -> "Correlations":
@@ -69,7 +71,12 @@ class Correlations(NamedTuple):
         errors = np.where(np.isnan(values), 0.0, errors / np.sqrt(np.maximum(n, 1)))
         np.fill_diagonal(values, 1.0)
         np.fill_diagonal(errors, 0.0)
-        return cls(values, is_beyond, errors, reliabilities, n)
+        answered = None
+        if total.mean() < _NEARLY_COMPLETE * runner.totals.total_weight:
+            found = zip(*runner.total(_answered), strict=True)
+            patterns, _ = _evenly(*map(np.concatenate, found), min(runner.n, _MOST_PATTERNS))
+            answered = np.unpackbits(patterns, axis=1, count=len(items)).T.astype(float)
+        return cls(values, is_beyond, errors, reliabilities, n, answered)
 
     def completed(self, implied: np.ndarray) -> np.ndarray:
         """The values, with a model's wherever the answers leave room for those.
@@ -113,6 +120,20 @@ def _tables(block: Block, items: np.ndarray, width: int) -> np.ndarray:
     chosen = block.answers.dense().codes[:, items, None] == np.arange(width)
     rooted = chosen.reshape(len(chosen), -1) * np.sqrt(block.rows.weights)[:, None]
     return (rooted.T @ rooted).reshape(2 * chosen.shape[1:])
+
+
+def _answered(block: Block) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Which items some people answered, as bits, and the weight that each stands for."""
+    patterns, weights = np.packbits(block.answers.dense().codes >= 0, axis=1), block.rows.weights
+    is_few = len(weights) <= _MOST_PATTERNS
+    return [(patterns, weights) if is_few else _evenly(patterns, weights, _MOST_PATTERNS)]
+
+
+def _evenly(patterns: np.ndarray, weights: np.ndarray, n: float) -> tuple[np.ndarray, np.ndarray]:
+    """A systematic sample of the sorted patterns, which the order of the rows does not change."""
+    order, step = np.lexsort(patterns.T), weights.sum() / int(n)
+    chosen = np.searchsorted(weights[order].cumsum(), step * (np.arange(int(n)) + 0.5))
+    return patterns[order[chosen]], np.full(int(n), step)
 
 
 def _polychoric(tables: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

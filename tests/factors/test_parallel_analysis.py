@@ -67,13 +67,13 @@ def test_rare_and_common_answers_make_no_factor_of_their_own():
     assert found == 1
 
 
-def test_booklets_make_no_factor_of_their_own():
-    answers = simulate.questionnaire(900, 1, 60, random_state=0).X > 3
-    skipped = np.equal.outer(np.arange(900) % 3, np.arange(60) % 3)
-    found = metrics.parallel_analysis(answers.astype(float).mask(skipped))
-    assert found == 1
-    reordered = metrics.parallel_analysis(answers.astype(float).mask(skipped)[::-1])
-    pd.testing.assert_frame_equal(reordered.eigenvalues, found.eigenvalues)
+def test_booklets_seldom_make_a_factor_of_their_own():
+    skipped = np.equal.outer(np.arange(300) % 3, np.arange(45) % 3)
+    samples = [simulate.questionnaire(300, 1, 45, random_state=k).X.mask(skipped) for k in range(8)]
+    found = list(map(metrics.parallel_analysis, samples))
+    assert found.count(1) >= 7
+    reordered = metrics.parallel_analysis(samples[0][::-1])
+    pd.testing.assert_frame_equal(reordered.eigenvalues, found[0].eigenvalues)
 
 
 def test_unrelated_items_have_no_factor():

@@ -73,8 +73,8 @@ class Correlations(NamedTuple):
         np.fill_diagonal(errors, 0.0)
         answered = None
         if total.mean() < _NEARLY_COMPLETE * runner.totals.total_weight:
-            found = zip(*runner.total(_answered), strict=True)
-            patterns, _ = _evenly(*map(np.concatenate, found), min(runner.n, _MOST_PATTERNS))
+            patterns, weights = map(np.concatenate, zip(*runner.total(_answered), strict=True))
+            patterns, _ = _evenly(patterns, weights, min(runner.n, _MOST_PATTERNS))
             answered = np.unpackbits(patterns, axis=1, count=len(items)).T.astype(float)
         return cls(values, is_beyond, errors, reliabilities, n, answered)
 

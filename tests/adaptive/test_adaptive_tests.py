@@ -148,6 +148,7 @@ def test_answers_are_read_as_score_reads_them():
     for model, row in (
         (exam, [" b", "C", "-", None]),
         (words, ["Often", "never", np.nan, "always"]),
+        (model_of(bank("normal", 4).assign(residual_variance=0.01)), [14, 26, None, None]),
         (far_out, ["150", 140.5, None, 160]),
     ):
         test = adaptive.Test(model)

@@ -16,6 +16,7 @@ from latentscore.score.extrapolation import within_range
 
 _FINEST_SD = 0.9  # in steps of the grid; a narrower posterior needs other nodes
 _EDGE_MASS = 1e-7
+_LEAST_MASS = 1e-60  # an answer so unlikely lies where the grid has rounded the posterior off
 
 
 class Sittings:
@@ -39,6 +40,7 @@ class Sittings:
             np.full((n, rules.length), np.nan),
         )
         self._is_left = np.tile(rules.offered, (n, 1))
+        self._is_lost = np.zeros(n, bool)
         self._counts = np.zeros((n, len(rules.most)), int)
         self._densities = np.ones((n, len(self._grid.theta)))
         self._moments = np.tile([1.0, self._pool.centre, 0.0], (n, 1))  # mass, mean and SD
@@ -94,6 +96,7 @@ class Sittings:
         for own, curve in pool.curves(items[others], theta, self._design[people]):
             logs = curve.log_density(answers[others[own]].reshape(1, -1, 1, 1))[0, :, 0]
             self._update(people[own], softmax(logs, axis=1) + 1e-100, np.arange(len(own)))
+            self._is_lost[people[own]] |= self._moments[people[own], 0] < _LEAST_MASS
         is_over = self._is_decided()
         if self._rules.has_content:
             self._counts[going, self._rules.area[items]] += 1
@@ -139,7 +142,9 @@ class Sittings:
         )
         is_exact = self._densities[:, [0, -1]].max(axis=1) < _EDGE_MASS * self._moments[:, 0]
         is_exact &= (found[:, 1] > _FINEST_SD * (theta[1] - theta[0])) & (method == "eap")
-        if len(rows := np.flatnonzero(~is_exact | np.isnan(self._answers).all(axis=1))):
+        if len(
+            rows := np.flatnonzero(~is_exact | self._is_lost | np.isnan(self._answers).all(axis=1))
+        ):
             n_jobs = self._calibration.n_jobs
             found[rows] = score_frame(
                 self._scorer, method, "average", n_jobs, self.sample(rows)

@@ -11,6 +11,7 @@ from latentscore.engine.backends.datasets import UserData
 from latentscore.estimators.options import Options
 from latentscore.estimators.results import Results
 from latentscore.exceptions import InputError
+from latentscore.fit.anchors.held import check_anchors
 from latentscore.fit.calibrate import calibrate
 from latentscore.io import banks
 from latentscore.io.saving import options_to_plain
@@ -85,6 +86,8 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         options = options_to_plain(self.get_params(False))
         self.calibration_ = calibrate(spec, data, controls)
         self.calibration_.options = options
+        if spec.fixed is not None:
+            check_anchors(self.calibration_, spec.fixed, controls)
         return self
 
     def score(

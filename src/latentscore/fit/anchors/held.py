@@ -5,10 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import AnchorWarning, warn
 from latentscore.fit.anchors.drift import SMALLEST_DRIFT, Gaps, find_drift
 from latentscore.fit.anchors.pairs import Line, Pairs
-from latentscore.fit.job import Fit
+from latentscore.fit.job import Controls
+from latentscore.fit.optimiser import Ascent
+from latentscore.fit.problem import Problem, Settings
+from latentscore.fit.progress import Progress
 from latentscore.inference.scale import Optimum
 from latentscore.model import Kind, Model, ParameterTable, Prior, Row, Status
 from latentscore.model.constraints import ParameterMap
@@ -16,18 +20,20 @@ from latentscore.model.parameters import same_as
 from latentscore.results.calibration import Calibration, calibration_of
 
 MOST_ANCHORS = 500  # their covariance grows with the square
+_TOLERANCE = 0.01  # in the log-likelihood
 _PRIOR_SD = 1.0  # keeps a rarely answered anchor near its known values
 
 
-def check_anchors(calibration: Calibration, fit: Fit) -> None:
+@serial_blas()
+def check_anchors(calibration: Calibration, fixed: Any, controls: Controls) -> None:
     """Estimate the anchors anew, and warn of those that have drifted."""
-    model, fixed = calibration.model, fit.job.spec.fixed
-    if fixed is None or model.has_classes:
+    model = calibration.model
+    groups = {} if model.has_classes else _anchors_by_dimension(model)
+    if not 0 < len(anchors := [j for own in groups.values() for j in own]) <= MOST_ANCHORS:
         return
-    groups = _anchors_by_dimension(model)
-    if not 0 < sum(map(len, groups.values())) <= MOST_ANCHORS:
-        return
-    new = _with_free_anchors(calibration, fit, [j for own in groups.values() for j in own])
+    with Progress("Checking the anchors") as progress:
+        settings = Settings(controls.tol, controls.max_iter, progress, limits_rare_rows=False)
+        new = _with_free_anchors(calibration, anchors, settings)
     old = _lender(fixed, calibration)
     for d, own in groups.items():
         pairs = Pairs.of(old, new, [calibration.item_names[j] for j in own])
@@ -71,7 +77,9 @@ def _anchors_by_dimension(model: Model) -> dict[int, list[int]]:
     }
 
 
-def _with_free_anchors(calibration: Calibration, fit: Fit, anchors: list[int]) -> Calibration:
+def _with_free_anchors(
+    calibration: Calibration, anchors: list[int], settings: Settings
+) -> Calibration:
     """All else stays at its estimate, which keeps the scale."""
     model, table = calibration.model, calibration.model.table
     has_free_loadings = np.array([item.family.free_loadings for item in model.items])[table.item]
@@ -84,10 +92,11 @@ def _with_free_anchors(calibration: Calibration, fit: Fit, anchors: list[int]) -
         if own and model.items[row.item].used
     )
     model = model.with_table(ParameterTable(dict(zip(table.rows, statuses, strict=True))))
-    solution = fit.refitted(replace(model, priors=priors)).solution
+    model, training = replace(model, priors=priors), calibration.fitted_people("")
+    problem = Problem(model, calibration.runner(), settings)
+    solution = Ascent(problem, model, training.optimum.rule).run(_TOLERANCE)
     size = len(model.dimensions)
     unmoved = np.zeros((1, size)), np.ones(size)
-    penalty = solution.problem.penalty
-    optimum = Optimum(solution.model, solution.rule, penalty, solution.at_edge, *unmoved)
-    training = calibration.fitted_people("")._replace(optimum=optimum)
+    optimum = Optimum(solution.model, solution.rule, problem.penalty, solution.at_edge, *unmoved)
+    training = training._replace(optimum=optimum)
     return replace(calibration, model=solution.model, training=training, known_uncertainty=None)

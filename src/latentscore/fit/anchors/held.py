@@ -24,14 +24,13 @@ _TOLERANCE = 0.01  # in the log-likelihood
 _PRIOR_SD = 1.0  # keeps a rarely answered anchor near its known values
 
 
-@serial_blas()
 def check_anchors(calibration: Calibration, fixed: Any, controls: Controls) -> None:
     """Estimate the anchors anew, and warn of those that have drifted."""
     model = calibration.model
     groups = {} if model.has_classes else _anchors_by_dimension(model)
     if not 0 < len(anchors := [j for own in groups.values() for j in own]) <= MOST_ANCHORS:
         return
-    with Progress("Checking the anchors") as progress:
+    with serial_blas(), Progress("Checking the anchors") as progress:
         settings = Settings(controls.tol, controls.max_iter, progress, limits_rare_rows=False)
         new = _with_free_anchors(calibration, anchors, settings)
     old = _lender(fixed, calibration)
@@ -40,7 +39,8 @@ def check_anchors(calibration: Calibration, fixed: Any, controls: Controls) -> N
         # Most fits end here, and need no standard errors.
         if abs(Gaps.at(pairs, Line()).sizes).max() < SMALLEST_DRIFT / 2:
             continue
-        drift = find_drift(pairs, Line())
+        with serial_blas():
+            drift = find_drift(pairs, Line())
         if not (text := drift.description()):
             continue
         if drift.drifted.any():

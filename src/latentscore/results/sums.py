@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from latentscore.data.limits import check_limit
+from latentscore.data.limits import MAX_ITEMS_IN_A_SUM, check_limit
 from latentscore.exceptions import InputError
 from latentscore.inference.quadrature import chunks, distinct, shared_nodes
 from latentscore.model import Item, Model
@@ -61,6 +61,7 @@ class SumScores:
     def __init__(
         self, model: Model, items: Sequence[int], design: np.ndarray, weights: np.ndarray
     ) -> None:
+        check_limit("items in a sum score", len(items), MAX_ITEMS_IN_A_SUM, "Choose some items.")
         self._model, self._curves, self._nodes = model, model.curves, shared_nodes(model, design)
         first, pattern = distinct(design)
         self._design, self._weights = design[first], np.bincount(pattern, weights)

@@ -185,5 +185,5 @@ def test_errors_by_item_are_near_those_of_the_full_matrix(design, monkeypatch, t
     assert "each item's own block" in repr(model.summary())
     model.save(tmp_path / "model.json")
     assert_frame_equal(load(tmp_path / "model.json").parameters(), found)
-    draws = score.plausible_values(model, n_draws=20, random_state=0)
+    draws = score.plausible_values(model, long, people, n_draws=20, random_state=0)
     assert draws.std(axis=1).mean() == pytest.approx(model.score()["theta_se"].mean(), rel=0.05)

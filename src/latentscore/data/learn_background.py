@@ -63,11 +63,11 @@ def roles_and_background(gather: Gather, header: Header, options: ReadOptions) -
     background = Background(covariates, moments.mean, weights)
     own, formulas = background.names, tuple(map(background.spelled_out, options.formulas))
     header = Header(header.X, (*header.covariates, *own), (*header.reserved, *names, *own))
-    roles = assign_roles(header, replace(options, formulas=formulas))
+    roles = assign_roles(header, replace(options, formulas=formulas), background)
     usages = {
         x: usage._replace(complete=True) if x in own else usage for x, usage in roles.usages.items()
     }
-    return roles._replace(usages=usages, background=background)
+    return roles._replace(usages=usages)
 
 
 def _unnamed_covariates(header: Header, options: ReadOptions) -> list[Any]:

@@ -46,7 +46,9 @@ class Roles(NamedTuple):
     background: Background | None = None
 
 
-def assign_roles(header: Header, options: ReadOptions) -> Roles:
+def assign_roles(
+    header: Header, options: ReadOptions, background: Background | None = None
+) -> Roles:
     if len(header.X) == 1 and (separator := _SEPARATOR.search(str(header.X[0]))):
         raise InputError(
             f"X has a single column, named {shown(header.X[0])}. Read the file with "
@@ -103,11 +105,14 @@ def assign_roles(header: Header, options: ReadOptions) -> Roles:
     named = [name for node in used for name in node.covariates()]
     usages = _usages(used)
     if any("." in formula.steps for formula in formulas.values()):
-        aside = {*header.reserved, *(name for name in names if isinstance(name, str))}
+        # A column of the survey's design is a covariate too if a formula names it.
+        components = background.names if background else ()
+        reserved = {*header.reserved} - {*named} | {*components}
+        aside = {*reserved, *(name for name in names if isinstance(name, str))}
         dot = [name for name in beside if name not in aside]
         row_numbers += [name for name in dot if is_saved_index(name)]
         dot += [name for name in map(str, header.X) if name in named and name not in beside]
-        dot = [name for name in dict.fromkeys(dot) if name not in (*row_numbers, *header.reserved)]
+        dot = [name for name in dict.fromkeys(dot) if name not in (*row_numbers, *reserved)]
         reached = factors([Node("name", name) for name in dot])
         usages = {x: usages.get(x, Usage()) for node in reached for x in node.covariates()}
     if row_numbers:
@@ -128,7 +133,7 @@ def assign_roles(header: Header, options: ReadOptions) -> Roles:
         columns = [*header.X, *header.covariates]
         known_names(list(options.missing_values), columns, "missing_values", "a column")
     usages = with_missing_codes(usages, options)
-    return Roles(_drafts(names, header, options), usages, tuple(dot), tuple(formulas))
+    return Roles(_drafts(names, header, options), usages, tuple(dot), tuple(formulas), background)
 
 
 def with_missing_codes(usages: dict[str, Usage], options: ReadOptions) -> dict[str, Usage]:

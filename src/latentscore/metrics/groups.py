@@ -25,7 +25,7 @@ from latentscore.fit.search.columns import Indicators
 from latentscore.fit.search.shrinkage import unshrunk
 from latentscore.inference.covariance import Uncertainty, scaled_uncertainty
 from latentscore.inference.scale import Optimum, normalise
-from latentscore.metrics.reliability import group_labels
+from latentscore.metrics.reliability import group_index, group_labels
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Kind, Model, Row
 from latentscore.model.spec import ScaleRule
@@ -59,8 +59,9 @@ def group_means(model: Any, by: Any) -> pd.DataFrame:
     Parameters
     ----------
     model : fitted estimator
-    by : str or array-like
+    by : str, list of str, array-like or DataFrame
         The name of a covariate, or each fitted person's group, which need not be in the model.
+        Several names or columns, such as ``["study", "time"]``, give each combination a row.
 
     Returns
     -------
@@ -159,8 +160,7 @@ def _appended(model: Any, by: Any) -> _Groups:
     wider = replace(design, sources=sources, recipes=recipes, centre=centre, scale=scale)
     dataset = InMemory(replace(sample, design=np.hstack([sample.design, (raw - shares) / sds])))
     columns = list(range(len(design.recipes), len(recipes)))
-    index = pd.Index(list(names), name=labels.name or "group")
-    return _Groups(index, dataset, wider, Indicators.of(wider, columns))
+    return _Groups(group_index(names, labels), dataset, wider, Indicators.of(wider, columns))
 
 
 def _with_free_means(

@@ -43,8 +43,8 @@ def reliability(
     covariates : DataFrame, optional
     items : list of items, optional
         A subset, such as a short form: the reliability if only these had been asked.
-    by : str or array-like, optional
-        Groups to keep apart: the name of a covariate or a column, or each person's group.
+    by : str, list of str, array-like or DataFrame, optional
+        Groups to keep apart: the names of covariates or columns, or each person's group.
     method : {"eap", "map", "wle", "ml"}, default="eap"
         The scores whose empirical reliability is wanted. Infinite ones are left out.
     sample_weight : array-like, optional
@@ -104,7 +104,7 @@ def reliability(
     if not len(names):
         raise InputError("by is missing for everyone.")
     groups = {name: within(people.rows[codes == code]) for code, name in enumerate(names)}
-    return pd.concat(groups, names=[labels.name or "group"], sort=False)
+    return pd.concat(groups, names=list(group_index(names, labels).names), sort=False)
 
 
 def _with_only(sample: Sample, items: list[int]) -> Sample:
@@ -149,7 +149,16 @@ def _marginal(
 
 
 def group_labels(by: Any, people: Respondents, X: Any, covariates: Any) -> pd.Series:
+    """Each person's group. Several columns give tuples, under a tuple of their names."""
     index = people.sample.index
+    is_names = isinstance(by, list) and len(by) < len(index) and set(map(type, by)) == {str}
+    if is_names or isinstance(by, pd.DataFrame):
+        columns = by if is_names else [column for _, column in by.items()]
+        table = pd.concat([group_labels(own, people, X, covariates) for own in columns], axis=1)
+        if table.shape[1] == 1:
+            return table.iloc[:, 0]
+        labels = pd.Series(list(table.itertuples(False, None)), index, name=tuple(table))
+        return labels.where(table.notna().all(axis=1).to_numpy())
     if not isinstance(by, str):
         if np.ndim(by) != 1:
             raise InputError("by must be a column's name, or hold one group label for each person.")
@@ -161,6 +170,12 @@ def group_labels(by: Any, people: Respondents, X: Any, covariates: Any) -> pd.Se
             labelled = isinstance(table, pd.DataFrame) and isinstance(X, pd.DataFrame)
             return aligned(column, index, "covariates", labelled)
     return _covariate(by, people.calibration.schema.design, people.sample.design)
+
+
+def group_index(groups: pd.Index, labels: pd.Series) -> pd.Index:
+    if isinstance(labels.name, tuple) and isinstance(groups[0], tuple):
+        return pd.MultiIndex.from_tuples(groups, names=labels.name)
+    return pd.Index(list(groups), name=labels.name or "group")
 
 
 def _covariate(name: str, design: Design, standardised: np.ndarray) -> pd.Series:

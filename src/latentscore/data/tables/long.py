@@ -1,6 +1,6 @@
 """Long data, with a row for each answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +40,9 @@ def from_long(
     person, item : name or list of names
         Several `item` columns, such as ``["criterion", "rater"]``, make an item of each
         combination, named by a tuple. They are then categorical item covariates.
-    answer : name
+    answer : name or list of names
+        Several columns hold the marks for several criteria, as on a rater's sheet. Their names
+        become a first item column, ``criterion``.
     repeated : {"error", "first", "last"}, default="error"
         Which answer counts where a person gave different ones to an item: the first or the last
         in the order of the rows. The same answer twice counts once, and blanks never count.
@@ -58,10 +60,14 @@ def from_long(
     <LongAnswers: 2 people, 2 items>
     """
     check_choice("repeated", repeated, REPEATED)
-    columns = LongColumns(person, item, answer, repeated)
-    if hasattr(data, "map_partitions"):
-        return LazyLongAnswers.of(data, columns)
-    return columns.read(as_frame(data, "data")[0])
+    columns, is_lazy = LongColumns(person, item, answer, repeated), hasattr(data, "map_partitions")
+    stacked = data = data if is_lazy else as_frame(data, "data")[0]
+    if isinstance(answer, list):
+        stacked, columns = columns.stacked(data, data._meta if is_lazy else data)
+    if is_lazy:
+        return LazyLongAnswers.of(stacked, columns)
+    long = columns.read(stacked)
+    return replace(long, _rows=long._rows.iloc[: len(data)].set_axis(data.index))
 
 
 def to_wide(
@@ -107,6 +113,21 @@ class LongColumns(NamedTuple):
         columns, items = _numbered(frame, self.item, "item")
         check_limit("items", len(items), MAX_ITEMS, "Check that person and item are not swapped.")
         return columns, items
+
+    def stacked(self, data: Any, header: pd.DataFrame) -> tuple[Any, "LongColumns"]:
+        """With one column of answers in place of several, whose names go to `criterion`."""
+        person, item, marks = (
+            [column.name for column in named_columns(header, names, option)]
+            for option, names in zip(self._fields[:3], self, strict=False)
+        )
+        if "criterion" in person + item:
+            raise InputError(
+                "Several answer columns make an item column named 'criterion'. Give your column "
+                "of that name another."
+            )
+        kept, answer = person + item, "(answer)"
+        data = data.melt(id_vars=kept, value_vars=marks, var_name="criterion", value_name=answer)
+        return data, self._replace(item=["criterion", *item], answer=answer)
 
     def read(self, frame: pd.DataFrame, every_item: pd.Index | None = None) -> LongAnswers:
         (rows, index), (columns, items) = (

@@ -7,9 +7,11 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 
 from latentscore.adaptive.content import Content
 from latentscore.data.checks import check_choice, check_count
+from latentscore.data.messages import listed
 from latentscore.data.options import as_list
 from latentscore.exceptions import ConvergenceWarning, InputError, warn
 from latentscore.metrics.information import information
+from latentscore.model import Model
 from latentscore.results.calibration import calibration_of
 from latentscore.results.labels import chosen_items, dimension_number
 from latentscore.score.reporting import in_population, population_nodes
@@ -56,7 +58,7 @@ def short_form(
     population : "bank", "sample" or (mean, SD), default="bank"
         As in `latentscore.score.sum_score_table`.
     dimension : str, optional
-        By default, the first.
+        The trait to measure, where there are several. By default, the one that all items measure.
 
     Returns
     -------
@@ -75,7 +77,8 @@ def short_form(
     check_choice("objective", objective, ("mean", "minimum"))
     calibration = calibration_of(model)
     schema, size = calibration.schema, len(calibration.model.items)
-    axis = 0 if dimension is None else dimension_number(dimension, calibration.model)
+    dimension = _common_trait(calibration.model) if dimension is None else dimension
+    axis = dimension_number(dimension, calibration.model)
     people, weights = in_population(calibration, population), None
     if theta is None and objective == "mean":
         theta, weights = population_nodes(people, axis)
@@ -96,6 +99,18 @@ def short_form(
         raise InputError("content does nothing without limits. Give both, as in limits={'a': 2}.")
     chosen = _solved(values, n_items, areas, lower, offered)
     return [calibration.item_names[j] for j in np.flatnonzero(chosen)]
+
+
+def _common_trait(model: Model) -> str:
+    """A form for the first of several traits would drop the other subscales without a word."""
+    traits = [set(item.traits) for item in model.items if item.traits]
+    if common := set.intersection(*traits):
+        return model.dimensions[min(common)]
+    names = [model.dimensions[d] for d in sorted(set.union(*traits))]
+    raise InputError(
+        f"The model has the traits {listed(names)}. Make a form for each, as with "
+        f"dimension={names[0]!r}, and join them."
+    )
 
 
 def _solved(

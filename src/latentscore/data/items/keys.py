@@ -52,7 +52,17 @@ def key_by_item(key: Any, names: list[Any], columns: Iterable[Any]) -> dict[Any,
             raise InputError(f"key names {shown(twice)} twice. Give its right options as a list.")
         key = key.to_dict()
     if key is None or isinstance(key, Mapping):
-        known_names(list(key or ()), [*names, *columns], "key", "an item")
+        known = dict.fromkeys([*names, *columns])
+        if (
+            key
+            and all(name in key for name in names)
+            and (rest := [x for x in key if x not in known])
+        ):
+            raise InputError(
+                f"key names {listed(rest)}, which X does not have. Correct the spelling, or if the "
+                "key covers other forms too, pass {item: key[item] for item in key if item in X}."
+            )
+        known_names(list(key or ()), known, "key", "an item")
         return dict(key or {})
     if not isinstance(key, list | tuple | np.ndarray) or len(key) != len(names):
         raise InputError(

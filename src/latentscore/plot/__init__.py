@@ -6,6 +6,7 @@ from latentscore.plot.distribution import impact
 from latentscore.plot.facets import facet_map
 from latentscore.plot.factors import loadings, parallel_analysis
 from latentscore.plot.groups import expected_total, item_panels
+from latentscore.plot.linking import drift
 from latentscore.plot.scores import score_comparison
 from latentscore.plot.shape import trait_shape
 from latentscore.plot.study import study_results
@@ -16,6 +17,7 @@ __all__ = [
     "category_curves",
     "class_profiles",
     "dif_effects",
+    "drift",
     "expected_total",
     "facet_map",
     "impact",

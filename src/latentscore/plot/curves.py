@@ -160,8 +160,9 @@ def information(
     Parameters
     ----------
     model : fitted estimator
-    items : item or list of items, optional
-        The items that make up the test; by default all.
+    items : item, list of items or mapping, optional
+        The items that make up the test; by default all. A mapping names forms to compare, as in
+        ``{"short": ["q1", "q4"], "full": None}``.
     by_item : bool, default=False
         Draw a curve for each item, and not their sum.
     at, dimension, theta_range, ax
@@ -182,16 +183,18 @@ def information(
     >>> ax = plot.information(model, by_item=True)
     """
     calibration = calibration_of(model)
-    numbers, axis = items_and_axis(calibration, items, dimension)
+    forms, axis = _forms(calibration, items, dimension)
     theta, cases = theta_grid(calibration, axis, theta_range), cases_at(calibration, at, axis)
-    curves = _information(model, axis, theta, cases)[numbers]
+    curves = _information(model, axis, theta, cases)
     if by_item:
+        numbers = list(dict.fromkeys(j for form in forms for j in form))
         ax = _prepare(ax, calibration, axis, theta, "Item information", len(numbers))
         names = calibration.item_names
-        draw_items(ax, theta, curves, [names[j] for j in numbers], cases)
+        draw_items(ax, theta, curves[numbers], [names[j] for j in numbers], cases)
     else:
         ax = _prepare(ax, calibration, axis, theta, "Test information")
-        draw_cases(ax, theta, np.nansum(curves, axis=0), cases)
+        totals = np.array([np.nansum(curves[form], axis=0) for form in forms])
+        _draw_forms(ax, theta, totals, items, cases)
     ax.set_ylim(bottom=0)
     return ax
 
@@ -212,8 +215,8 @@ def standard_error(
     Parameters
     ----------
     model : fitted estimator
-    items : item or list of items, optional
-        The items that make up the test; by default all.
+    items : item, list of items or mapping, optional
+        As in :func:`information`.
     at, dimension, theta_range, ax
         As in :func:`item_curves`.
 
@@ -227,19 +230,39 @@ def standard_error(
     >>> ax = plot.standard_error(TwoPL().fit(simulate.pooled_studies(random_state=0).X))
     """
     calibration = calibration_of(model)
-    numbers, axis = items_and_axis(calibration, items, dimension)
+    forms, axis = _forms(calibration, items, dimension)
     theta, cases = theta_grid(calibration, axis, theta_range), cases_at(calibration, at, axis)
-    totals = np.nansum(_information(model, axis, theta, cases)[numbers], axis=0)
-    if not totals.any(axis=1).all():
+    curves = _information(model, axis, theta, cases)
+    totals = np.array([np.nansum(curves[form], axis=0) for form in forms])
+    if not totals.any(axis=-1).all():
         name = calibration.model.dimensions[axis]
         raise InputError(f"These items do not measure {name!r}. Choose another dimension.")
     with np.errstate(divide="ignore"):
         errors = 1 / np.sqrt(totals)
     ax = _prepare(ax, calibration, axis, theta, "Standard error")
-    draw_cases(ax, theta, errors, cases)
+    _draw_forms(ax, theta, errors, items, cases)
     # The tails grow without bound, and would flatten the part that matters.
-    ax.set_ylim(0, min(1.05 * errors.max(), 5 * errors.min(axis=1).max()))
+    ax.set_ylim(0, min(1.05 * errors.max(), 5 * errors.min(axis=-1).max()))
     return ax
+
+
+def _forms(
+    calibration: Calibration, items: Any, dimension: str | None
+) -> tuple[list[list[int]], int]:
+    """Each form's items, and the dimension, which by default is the first form's."""
+    forms = [*items.values()] if isinstance(items, Mapping) and items else [items]
+    axis = items_and_axis(calibration, forms[0], dimension)[1]
+    name = calibration.model.dimensions[axis]
+    return [items_and_axis(calibration, form, name)[0] for form in forms], axis
+
+
+def _draw_forms(
+    ax: Axes, theta: np.ndarray, curves: np.ndarray, items: Any, cases: list[Case]
+) -> None:
+    if isinstance(items, Mapping):
+        draw_series(ax, theta, curves, style.ordered_colours(len(items)), [*items], cases, "Form")
+    else:
+        draw_cases(ax, theta, curves[0], cases)
 
 
 def has_numbers(coding: ItemCoding) -> bool:

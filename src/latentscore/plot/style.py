@@ -47,6 +47,7 @@ def line_style(number: int) -> str:
 
 def as_typed(text: Any) -> str:
     """Escape users' text, which matplotlib would read as mathematics between dollar signs."""
+    text = ", ".join(map(str, text)) if isinstance(text, tuple) else text  # a criterion and a rater
     return str(text).replace("$", r"\$")
 
 

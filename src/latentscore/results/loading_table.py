@@ -61,7 +61,9 @@ def loading_tables(calibration: Calibration, parameters: pd.DataFrame) -> dict[s
     model, table = calibration.model, calibration.model.table
     is_rasch = not any(item.family.free_loadings for item in model.items)
     is_ordered = all(item.family.is_ordered for item in model.items)
-    if model.dimensions == ("theta",) or is_rasch or not is_ordered:
+    # A style moves some categories only, so it has no share in one latent response.
+    has_styles = any(x.weights and x.traits != x.dimensions for x in model.items)
+    if model.dimensions == ("theta",) or is_rasch or has_styles or not is_ordered:
         return {}
     values, errors = loadings(calibration), loading_errors(calibration)
     covariance = calibration.population.pooled()[1]

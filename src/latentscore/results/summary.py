@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from html import escape
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from latentscore.results.labels import design_at
 from latentscore.results.loading_table import loading_tables
 from latentscore.results.random_effects import between_share
 
-_MOST_ROWS, _MOST_NAMES, _MANY_LEVELS = 120, 30, 4
+_MOST_ROWS, _MOST_NAMES, _MANY_LEVELS, _LINE = 120, 30, 4, 100
 _REPORTS_BEFORE = {
     "choices": "Chosen from the data",
     "impact_without_dif": "Group differences in SDs, with and without DIF",
@@ -52,13 +53,12 @@ class Summary:
     notes: list[str]
 
     def __repr__(self) -> str:
-        width = max(map(len, self.facts))
-        parts = [
-            self.title,
-            "\n".join(f"{name:<{width}}  {fact}" for name, fact in self.facts.items()),
-        ]
+        parts = [self.title, _aligned(self.facts)]
         for heading, table in self.tables.items():
-            text = _as_text(_printed(table)).to_string(index=False, max_rows=_MOST_ROWS)
+            if heading == _REPORTS_BEFORE["choices"]:
+                text = _aligned(dict(table.itertuples(index=False)))
+            else:
+                text = _as_text(_printed(table)).to_string(index=False, max_rows=_MOST_ROWS)
             parts.append(f"{heading}\n{text}")
         return "\n\n".join(parts + self.notes)
 
@@ -77,6 +77,15 @@ class Summary:
         # Notebooks read text between dollar signs as mathematics, unless markup comes between.
         body = "\n".join(parts).replace("$", "<span>$</span>")
         return f'<div class="tex2jax_ignore mathjax_ignore">\n{body}\n</div>'
+
+
+def _aligned(facts: dict[str, str]) -> str:
+    width = max(map(len, facts), default=0) + 2
+    lines = (
+        fill(fact, _LINE, initial_indent=name.ljust(width), subsequent_indent=" " * width)
+        for name, fact in facts.items()
+    )
+    return "\n".join(lines)
 
 
 def summarise(title: str, calibration: Calibration, confidence: float) -> Summary:
@@ -153,6 +162,8 @@ def _facts(calibration: Calibration, confidence: float) -> dict[str, str]:
     model, statistics = calibration.model, calibration.statistics
     kinds = pd.Series([item.family.name for item in model.items]).value_counts()
     facts = {"Items": ", ".join(f"{count} {kind}" for kind, count in kinds.items())}
+    if mirrored := [item.name for item in calibration.schema.items if item.reversed]:
+        facts["Reversed"] = listed(mirrored, _MOST_NAMES, str)
     if statistics is None:
         return facts | {"Parameters": "given, not fitted"}
     facts |= {
@@ -166,6 +177,9 @@ def _facts(calibration: Calibration, confidence: float) -> dict[str, str]:
         "Scale": _scale(calibration),
         "Standard errors": f"{ERRORS[statistics.errors]}; {confidence:.0%} intervals",
     }
+    if abs(statistics.weight_factor - 1) > 1e-9:
+        scaled = statistics.loglik * statistics.weight_factor
+        facts["AIC, BIC"] += f" (from {scaled:,.3f}, with weights that average 1)"
     if model.n_random_effects:
         [share] = between_share(model, design_at(calibration.schema))
         facts = {"Rows" if name == "People" else name: fact for name, fact in facts.items()}
@@ -187,6 +201,8 @@ def _scale(calibration: Calibration) -> str:
     if Kind.MEAN not in held:
         return "set by the fixed parameters"
     rule = SCALES[calibration.scale_rule]
+    if Kind.LOG_VARIANCE in held and calibration.scale_rule == "residual":
+        return f"{rule}; residual variance 1" if table.is_impact.any() else SCALES["marginal"]
     if Kind.LOG_VARIANCE in held:
         return rule
     return rule.replace(" and variance 1", "") + "; unit set by the loadings"
@@ -202,9 +218,10 @@ def _notes(calibration: Calibration, sections: dict[str, pd.DataFrame]) -> list[
         )
     if calibration.follows_search:
         notes.append(
-            f"The DIF pattern was chosen by a search of {len(calibration.reports['dif_search'])} "
-            f"fitted models{'' if 'DIF' in sections else ', which found none'}. Standard errors, "
-            "intervals and p-values ignore that search, and so overstate the evidence for DIF."
+            "The DIF pattern was chosen by a search. Standard errors, intervals and p-values "
+            "ignore that search, and so overstate the evidence for DIF."
+            if "DIF" in sections
+            else "A search found no DIF. In a small sample it finds only large effects."
         )
     is_shrunk = calibration.options.get("mean") == "auto" or calibration.options.get("shrinkage")
     if is_shrunk and calibration.statistics and calibration.model.table.is_impact.any():

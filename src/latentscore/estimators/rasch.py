@@ -12,7 +12,7 @@ from latentscore.engine.backends.datasets import UserData
 from latentscore.estimators.base import Estimator
 from latentscore.estimators.options import options
 from latentscore.exceptions import InputError
-from latentscore.fit.facets import facets_of
+from latentscore.fit.special.facets import facets_of
 from latentscore.model.shared_steps import check_known
 from latentscore.model.spec import ModelSpec
 from latentscore.results import facets

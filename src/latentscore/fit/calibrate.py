@@ -8,21 +8,21 @@ from latentscore.engine.backends.datasets import Dataset, UserData
 from latentscore.engine.backends.reading import encode, learn
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
-from latentscore.fit.bifactor import with_bifactor_rules
-from latentscore.fit.classes import fit_classes
-from latentscore.fit.counts import with_dispersions
-from latentscore.fit.diagnosis import diagnose
-from latentscore.fit.exploratory import Exploration
-from latentscore.fit.facets import facets_of, with_facets
-from latentscore.fit.groups import check_groups
+from latentscore.fit.diagnosis.finished import diagnose
+from latentscore.fit.diagnosis.left_out import rows_left_out
 from latentscore.fit.identification import Overlap, identified
+from latentscore.fit.identification.bifactor import with_bifactor_rules
+from latentscore.fit.identification.groups import check_groups
+from latentscore.fit.identification.rank import check_structure
 from latentscore.fit.job import Controls, Fit, Job
-from latentscore.fit.left_out import rows_left_out
 from latentscore.fit.priors import with_needed_priors, with_provisional_priors, with_stated_priors
 from latentscore.fit.problem import Settings
 from latentscore.fit.progress import Progress
-from latentscore.fit.rank import check_structure
 from latentscore.fit.search import search
+from latentscore.fit.special.classes import fit_classes
+from latentscore.fit.special.counts import with_dispersions
+from latentscore.fit.special.exploratory import Exploration
+from latentscore.fit.special.facets import facets_of, with_facets
 from latentscore.fit.starts import with_starting_values
 from latentscore.inference.rotation import as_reported
 from latentscore.inference.sampling import Sampling

@@ -14,7 +14,7 @@ from latentscore.engine.backends.runner import Runner
 from latentscore.engine.estep import adequate_sums
 from latentscore.engine.kernels.arrays import CURVATURE
 from latentscore.exceptions import InputError
-from latentscore.fit.item_pairs import ItemPairs
+from latentscore.fit.diagnosis.item_pairs import ItemPairs
 from latentscore.fit.optimiser import Solution
 from latentscore.inference.by_item import goes_by_item
 from latentscore.inference.covariance import uncertainty_at

@@ -5,25 +5,25 @@ from latentscore.metrics.classical import alpha, distractors, item_analysis, man
 from latentscore.metrics.classification import classification_accuracy
 from latentscore.metrics.comparison import compare
 from latentscore.metrics.dependence import q3
-from latentscore.metrics.dif import dif_tests
-from latentscore.metrics.dif_effects import dif_score_shift, dif_summary, wabc
+from latentscore.metrics.dif.effects import dif_score_shift, dif_summary, wabc
+from latentscore.metrics.dif.tests import dif_tests
 from latentscore.metrics.facets import facet_measures, separation, thurstonian_thresholds
+from latentscore.metrics.factors.omega import omega
+from latentscore.metrics.factors.parallel import parallel_analysis
 from latentscore.metrics.groups import group_means
 from latentscore.metrics.information import information
 from latentscore.metrics.intraclass import intraclass_correlation
 from latentscore.metrics.items import item_fit
-from latentscore.metrics.omega import omega
 from latentscore.metrics.overall import overall_fit
-from latentscore.metrics.parallel import parallel_analysis
-from latentscore.metrics.parameters import matched_parameters, parameter_recovery
 from latentscore.metrics.persons import person_fit
-from latentscore.metrics.pooling import pool
-from latentscore.metrics.recovery import recovery
 from latentscore.metrics.reliability import reliability
 from latentscore.metrics.scoring import log_likelihood_scorer
-from latentscore.metrics.study import eta_squared, summarize_study
+from latentscore.metrics.studies.parameters import matched_parameters, parameter_recovery
+from latentscore.metrics.studies.recovery import recovery
+from latentscore.metrics.studies.summaries import eta_squared, summarize_study
 from latentscore.metrics.sum_scores import s_x2
-from latentscore.metrics.survey import survey_estimate
+from latentscore.metrics.surveys.estimates import survey_estimate
+from latentscore.metrics.surveys.pooling import pool
 
 __all__ = [
     "alpha",

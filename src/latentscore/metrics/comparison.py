@@ -15,7 +15,7 @@ from latentscore.engine.blocks import Block
 from latentscore.exceptions import DataWarning, InputError, warn
 from latentscore.fit.problem import Settings
 from latentscore.fit.progress import Progress
-from latentscore.fit.unchosen import with_impact_in_full
+from latentscore.fit.refits.unchosen import with_impact_in_full
 from latentscore.inference.covariance import effective_parameters
 from latentscore.model import SHIFT, Item, Kind, Row, Status
 from latentscore.results.calibration import Calibration, FitStatistics, calibration_of

@@ -9,7 +9,7 @@ import pandas as pd
 
 from latentscore import metrics
 from latentscore.exceptions import InputError
-from latentscore.metrics.parallel import FactorCount
+from latentscore.metrics.factors.parallel import FactorCount
 from latentscore.plot import style
 from latentscore.results import loadings as standardised
 from latentscore.results.calibration import calibration_of

@@ -13,7 +13,7 @@ from latentscore.exceptions import (
     InputError,
     warn,
 )
-from latentscore.fit.item_pairs import ItemPairs
+from latentscore.fit.diagnosis.item_pairs import ItemPairs
 from latentscore.fit.optimiser import Solution
 from latentscore.model import Kind, Model, Status
 from latentscore.model.random_effects import blamed_at_edge

@@ -13,9 +13,9 @@ from latentscore.engine.backends.datasets import Dataset
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import DataWarning, InputError, NotIdentifiedError, warn
+from latentscore.fit.identification.rank import NEGLIGIBLE
 from latentscore.fit.job import Controls, Fit
 from latentscore.fit.problem import Problem
-from latentscore.fit.rank import NEGLIGIBLE
 from latentscore.inference.criteria import CRITERIA
 from latentscore.inference.factor_count import count_factors, most_factors, principal_axes
 from latentscore.inference.polychoric import Correlations

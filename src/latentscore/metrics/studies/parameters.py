@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from latentscore.exceptions import InputError
-from latentscore.metrics.recovery import recovery
+from latentscore.metrics.studies.recovery import recovery
 from latentscore.results import tables
 from latentscore.results.calibration import Calibration, calibration_of
 

@@ -8,9 +8,9 @@ import pandas as pd
 from latentscore.data.checks import check_choice
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
-from latentscore.fit.hypotheses import DifTester, Hypothesis, all_terms
 from latentscore.fit.problem import Settings
 from latentscore.fit.progress import Progress
+from latentscore.fit.refits.hypotheses import DifTester, Hypothesis, all_terms
 from latentscore.model.items import item_numbers
 from latentscore.model.parameters import SLOPES
 from latentscore.results.calibration import calibration_of

@@ -9,7 +9,7 @@ from latentscore.engine.backends.datasets import UserData
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.estimators import ExploratoryFactors
 from latentscore.fit.calibrate import read_for
-from latentscore.fit.exploratory import correlations_of
+from latentscore.fit.special.exploratory import correlations_of
 from latentscore.inference.factor_count import count_factors
 from latentscore.results.labels import item_index
 

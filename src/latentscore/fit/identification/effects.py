@@ -15,7 +15,7 @@ from latentscore.data.messages import listed, shown
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
 from latentscore.exceptions import DataWarning, NotIdentifiedError, warn
-from latentscore.fit.rank import NEGLIGIBLE, in_null_space
+from latentscore.fit.identification.rank import NEGLIGIBLE, in_null_space
 from latentscore.model import Kind, Model, Row, Status
 
 _NOBODY = 1e-10  # a share of the people

@@ -3,7 +3,7 @@
 import numpy as np
 
 from latentscore.data.limits import MAX_DIMENSIONS, check_limit
-from latentscore.fit.rank import undetermined_dimensions
+from latentscore.fit.identification.rank import undetermined_dimensions
 from latentscore.model import Kind, Model, Status
 from latentscore.model.bifactor import groups_mimic_general, nested_in, uncorrelated
 

@@ -14,7 +14,7 @@ from latentscore.data.messages import listed, shown
 from latentscore.data.tables.table import aligned, named_column
 from latentscore.exceptions import InputError
 from latentscore.inference.sampling import check_strata, replicate_multipliers
-from latentscore.metrics.pooling import pooled
+from latentscore.metrics.surveys.pooling import pooled
 
 _DRAW = re.compile(r"(.+)_pv(\d+)")
 _Replicates = Iterator[tuple[float, np.ndarray]]  # each one's multiplier, and its rows' factors

@@ -7,7 +7,7 @@ from latentscore.data.messages import listed, shown
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
 from latentscore.exceptions import InputError, NotIdentifiedError
-from latentscore.fit.rank import in_null_space
+from latentscore.fit.identification.rank import in_null_space
 from latentscore.model import Kind, Model, Status
 from latentscore.model.random_effects import random_columns
 

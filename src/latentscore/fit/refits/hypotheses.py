@@ -13,8 +13,8 @@ from latentscore.engine.rules import Rule
 from latentscore.fit.identification import Overlap
 from latentscore.fit.optimiser import Ascent, Solution
 from latentscore.fit.problem import Problem, Settings
+from latentscore.fit.refits.unchosen import with_impact_in_full
 from latentscore.fit.search.candidates import candidate_effects
-from latentscore.fit.unchosen import with_impact_in_full
 from latentscore.inference.covariance import Curvature, curvature_at, invert
 from latentscore.model import Kind, Model, Row, Status
 from latentscore.model.constraints import ParameterMap

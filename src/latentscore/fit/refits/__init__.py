@@ -1,0 +1,1 @@
+"""Fitting a finished model again with other parameters free, as tests and group means do."""

@@ -1,0 +1,1 @@
+"""Steps of a fit that only some models need."""

@@ -1,0 +1,1 @@
+"""Whether items work alike for everyone, and how much it matters."""

@@ -1,0 +1,1 @@
+"""How many factors there are, and whether one total score is defensible."""

@@ -41,6 +41,13 @@ def test_poisson_counts_stay_so():
         assert set(model.item_parameters()["item_type"]) == {"count"}
 
 
+def test_poisson_can_be_insisted_on():
+    X = counts(300, 0.5)[0].iloc[:, -3:]
+    model = MNLFA(item_type="poisson", distribution="normal").fit(X)
+    assert set(model.item_parameters()["item_type"]) == {"poisson"}
+    assert model.loglik_ < MNLFA(item_type="count", distribution="normal").fit(X).loglik_ - 10
+
+
 def test_equal_items_share_a_dispersion_and_known_items_have_none():
     X, known = counts(500, 0.5)[0], pd.DataFrame({"loading": 0.5, "intercept": [0.5]}, ["q0"])
     model = MNLFA(item_type="count", equal=[["q3", "q4"]], fixed=known).fit(X)

@@ -32,8 +32,8 @@ class MNLFA(Estimator):
     ----------
     item_type : str or mapping from item to str, default="auto"
         "binary", "3pl", "4pl", "graded", "gpcm", "pcm", "rating", "sequential", "nominal",
-        "tree" (see `IRTree`), "normal", "count" or "negative_binomial". "auto" picks binary or
-        graded. Counts that clearly vary more than Poisson variables become negative binomial.
+        "tree" (see `IRTree`), "normal", "poisson" or "negative_binomial". "auto" picks binary or
+        graded, and "count" is Poisson unless the answers clearly vary more.
     factors : mapping from name to items, optional
         By default one factor, ``theta``. One factor on all items, with separate groups of them
         beside it, is a `Bifactor` model, whose factors are uncorrelated.

@@ -28,7 +28,8 @@ FAMILIES: dict[str, Family] = {
         GuessingAndSlipping("4pl", max_categories=2),
         Nominal("nominal"),
         Normal("normal"),
-        Count("count"),
+        Count("count"),  # Poisson, unless a fit finds that it varies more
+        Count("poisson"),
         NegativeBinomial("negative_binomial"),
     ]
 }

@@ -54,6 +54,24 @@ def test_a_sheet_with_a_column_for_each_criterion():
         from_long(melted, person="essay", item="criterion", answer=["value", "rater"])
 
 
+@pytest.mark.parametrize("answer", ["form", ["form", "idea"]])
+def test_sheets_as_people_type_them(answer):
+    gappy = SHEETS.reindex([10, 15, 20, 30, 35])
+    long = from_long(gappy, "essay", "rater", answer)
+    assert_allclose(long.to_wide(), from_long(SHEETS, "essay", "rater", answer).to_wide())
+    assert long.of_people(gappy["essay"] * 2, "weights").tolist() == [14, 18]
+    with pytest.raises(InputError, match="'essay' is missing in 1 of"):
+        from_long(SHEETS.assign(essay=[7, None, 9]), "essay", "rater", answer)
+    with pytest.raises(InputError, match="'rater' has 'Bo '"):
+        from_long(SHEETS.assign(rater=["Ann", "Bo", "Bo "]), "essay", "rater", answer)
+
+
+def test_a_bank_with_a_published_header():
+    bank = pd.DataFrame({"item ": ["a", "b"], " Discrimination": 1.5, "DIFFICULTY": [-1, 1]})
+    table = TwoPL.from_parameters(bank).item_parameters()
+    assert_allclose(table.loc[["a", "b"], ["discrimination", "difficulty"]], [[1.5, -1], [1.5, 1]])
+
+
 def test_such_sheets_on_dask():
     dd = pytest.importorskip("dask.dataframe")
     options = {"person": "essay", "item": "rater", "answer": ["form", "idea"]}
@@ -99,4 +117,6 @@ def test_the_summary_adds_up():
 
 def test_a_style_has_no_standardised_loadings():
     ratings = simulate.response_styles(n=300, n_items=6, random_state=0).X
-    assert "Standardised" not in repr(MNLFA(styles=["ers"]).fit(ratings).summary())
+    assert "Standardised" not in repr(
+        MNLFA(styles=["ers"], categories=range(4)).fit(ratings).summary()
+    )

@@ -1,5 +1,6 @@
 """Long data, with a row for each answer."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -60,14 +61,10 @@ def from_long(
     <LongAnswers: 2 people, 2 items>
     """
     check_choice("repeated", repeated, REPEATED)
-    columns, is_lazy = LongColumns(person, item, answer, repeated), hasattr(data, "map_partitions")
-    stacked = data = data if is_lazy else as_frame(data, "data")[0]
-    if isinstance(answer, list):
-        stacked, columns = columns.stacked(data, data._meta if is_lazy else data)
-    if is_lazy:
-        return LazyLongAnswers.of(stacked, columns)
-    long = columns.read(stacked)
-    return replace(long, _rows=long._rows.iloc[: len(data)].set_axis(data.index))
+    columns = LongColumns(person, item, answer, repeated)
+    if hasattr(data, "map_partitions"):
+        return LazyLongAnswers.of(*columns.stacked(data, data._meta))
+    return columns.read_file(as_frame(data, "data")[0])
 
 
 def to_wide(
@@ -98,7 +95,7 @@ def to_wide(
     >>> to_wide(long).loc["b"].tolist()
     [4.0, 2.0]
     """
-    return LongColumns(person, item, answer).read(as_frame(long, "long")[0]).to_wide()
+    return LongColumns(person, item, answer).read_file(as_frame(long, "long")[0]).to_wide()
 
 
 class LongColumns(NamedTuple):
@@ -116,6 +113,8 @@ class LongColumns(NamedTuple):
 
     def stacked(self, data: Any, header: pd.DataFrame) -> tuple[Any, "LongColumns"]:
         """With one column of answers in place of several, whose names go to `criterion`."""
+        if not isinstance(self.answer, list):
+            return data, self
         person, item, marks = (
             [column.name for column in named_columns(header, names, option)]
             for option, names in zip(self._fields[:3], self, strict=False)
@@ -128,6 +127,19 @@ class LongColumns(NamedTuple):
         kept, answer = person + item, "(answer)"
         data = data.melt(id_vars=kept, value_vars=marks, var_name="criterion", value_name=answer)
         return data, self._replace(item=["criterion", *item], answer=answer)
+
+    def read_file(self, frame: pd.DataFrame) -> LongAnswers:
+        """As `read`, for a table that may have empty rows, or several columns of answers."""
+        is_filled = named_columns(frame, self.person, "person")[0].notna().to_numpy(copy=True)
+        is_filled[~is_filled] = frame[~is_filled].notna().any(axis=1)
+        filled = frame if is_filled.all() else frame[is_filled]
+        stacked, columns = self.stacked(filled, filled)
+        if stacked is frame:
+            return self.read(frame)
+        _numbered(filled, self.person, "person"), self.items_in(filled)  # errors count their rows
+        long, rows = columns.read(stacked), np.full(len(frame), -1)
+        rows[is_filled] = long._rows.iloc[: len(filled)]
+        return replace(long, _rows=pd.Series(rows, frame.index))
 
     def read(self, frame: pd.DataFrame, every_item: pd.Index | None = None) -> LongAnswers:
         (rows, index), (columns, items) = (
@@ -212,6 +224,20 @@ def named_columns(frame: pd.DataFrame, names: Any, option: str) -> list[pd.Serie
     return columns
 
 
+def _refuse_stray_spaces(labels: pd.Index, where: str) -> None:
+    """They would split a person or a rater in two. Letter case may be meant, as in a hashed ID."""
+    texts = (
+        [] if labels.dtype.kind in "iufb" else [x for x in labels.tolist() if isinstance(x, str)]
+    )
+    if padded := [text for text in texts if text != text.strip()]:
+        counts = Counter(map(str.strip, texts))
+        if twice := [text for text in padded if counts[text.strip()] > 1]:
+            raise InputError(
+                f"{where} has {twice[0]!r} beside labels that differ from it only in spaces. "
+                "Remove them with .str.strip()."
+            )
+
+
 def _numbered(frame: pd.DataFrame, names: Any, option: str) -> tuple[np.ndarray, pd.Index]:
     """Each row's place among the combinations of these columns, and those combinations."""
     columns = named_columns(frame, names, option)
@@ -223,6 +249,7 @@ def _numbered(frame: pd.DataFrame, names: Any, option: str) -> tuple[np.ndarray,
                 f"The {option} column {shown(column.name)} is missing in {count:,} of the rows. "
                 "Fill it in, or drop those rows."
             )
+        _refuse_stray_spaces(distinct, f"The {option} column {shown(column.name)}")
         numbers = own if column is columns[0] else pd.factorize(numbers * len(distinct) + own)[0]
     numbers = numbers.astype(np.int32)
     first = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))

@@ -30,7 +30,7 @@ class LongAnswers:
     starts: np.ndarray  # of each person's answers, as in `Listed`
     items: np.ndarray
     answers: pd.Series  # as given, and so perhaps blank
-    _rows: pd.Series  # each long row's place among the people
+    _rows: pd.Series  # each long row's place among the people; -1 for an empty row
 
     @cached_property
     def names(self) -> pd.Index:
@@ -103,11 +103,12 @@ class LongAnswers:
         if isinstance(part, pd.DataFrame) and set(names) <= set(part.columns):
             part = part.set_index(names)
         elif part.index.names != names and part.index.equals(self._rows.index):
-            part = part.set_axis(self.index.take(self._rows.to_numpy()))
+            rows = self._rows.to_numpy()
+            part = part[rows >= 0].set_axis(self.index.take(rows[rows >= 0]))
         if not part.index.is_unique:
             people = pd.Series(part.index.factorize()[0])
-            rows = pd.concat([people, part.reset_index(drop=True)], axis=1, ignore_index=True)
-            part = part[~rows.duplicated().to_numpy()]
+            both = pd.concat([people, part.reset_index(drop=True)], axis=1, ignore_index=True)
+            part = part[~both.duplicated().to_numpy()]
         places = part.index.to_flat_index()
         if len(twice := places[places.duplicated() & places.isin(self.index.to_flat_index())]):
             raise InputError(

@@ -38,6 +38,9 @@ _WIDE_COLUMNS = re.compile(
     r"|residual_variance|se|se_.+|.+_se"
 )
 _OF_AN_OPTION = re.compile(r"(slope|intercept)_(?!se$|.*_se$)(.+?)(?:_on_(.+))?")
+_IN_ANY_CASE = re.compile(
+    r"discrimination|difficulty|loading|guessing|(threshold|intercept)(_\d+)?", re.IGNORECASE
+)
 _ROUNDING = 0.02
 _FOR_INFINITY = 50.0  # the logit of a probability of 1
 _FORMS = (
@@ -153,8 +156,14 @@ class Bank:
         return found
 
 
+def _as_spelled_here(name: Any) -> Any:
+    """A published table may say "Difficulty". Dimensions and options keep their case."""
+    plain = str(name).strip()
+    return plain.lower() if _IN_ANY_CASE.fullmatch(plain) else plain if plain == "item" else name
+
+
 def read_bank(table: Any) -> Bank:
-    frame = as_frame(table, "The table of parameters")[0]
+    frame = as_frame(table, "The table of parameters")[0].rename(columns=_as_spelled_here)
     is_long = "kind" in frame
     _refuse_unknown_numbers(frame, _LONG_COLUMNS if is_long else _WIDE_COLUMNS)
     if "item" not in frame and not is_long:

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from programme import bank, model_of
+from scipy.stats import norm
 
 from latentscore import (
     MNLFA,
@@ -81,3 +83,25 @@ def test_the_reliability_of_some_items_is_that_of_a_bank_of_them():
     )
     with pytest.raises(InputError, match="'item9'"):
         metrics.reliability(model, items=["item9"])
+
+
+@pytest.mark.parametrize("item_type", ["gpcm", "pcm", "sequential"])
+def test_items_without_a_latent_response_count_by_their_polyserial_correlation(item_type):
+    model = model_of(bank(item_type, 5))
+    sample = simulate.from_model(model, 100_000, random_state=0)
+    loadings = np.array(
+        [
+            x.cov(sample.theta)
+            / norm.pdf(norm.ppf(x.value_counts(True).sort_index().cumsum().iloc[:-1])).sum()
+            for _, x in sample.X.items()
+        ]
+    )
+    expected = loadings.sum() ** 2 / (loadings.sum() ** 2 + (1 - loadings**2).sum())
+    assert metrics.omega(model).loc["total", "omega"] == pytest.approx(expected, abs=0.005)
+
+
+def test_the_same_ratings_have_about_one_omega_under_either_model():
+    X = simulate.questionnaire(1500, 2, random_state=0).X
+    factors = {"a": X.columns[:5], "b": X.columns[5:]}
+    fits = (MNLFA(item_type=own, factors=factors).fit(X) for own in ("gpcm", "graded"))
+    assert_allclose(*(metrics.omega(fit)["omega"] for fit in fits), atol=0.015)

@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
+from scipy.special import ndtri, softmax
 
 from latentscore.exceptions import InputError
 from latentscore.inference.criteria import CRITERIA
 from latentscore.model.bifactor import general_factor
+from latentscore.model.families.graded import Graded
 from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.results.loadings import loadings
 
@@ -18,7 +20,8 @@ def omega(model: Any) -> pd.DataFrame:
 
     They follow from `loadings_`, for the sum of the standardised items, after `reverse`. For items
     with categories they describe the continuous responses behind the ratings, and so are a little
-    higher than the reliability of the ratings' own sum.
+    higher than the reliability of the ratings' own sum. A partial credit or sequential item has no
+    such response, so it counts as the graded item that goes as closely with its factors.
 
     The general factor is the one on all items of a bifactor model or rotation. Three or more
     correlated factors get a second-order one, by Schmid and Leiman's transformation. Two do not
@@ -56,7 +59,7 @@ def omega(model: Any) -> pd.DataFrame:
             "Omega needs ordered items that measure factors alone: no response styles, latent "
             "classes or nominal items. Use metrics.reliability for this model."
         )
-    pattern, sds = loadings(calibration).to_numpy(), np.sqrt(np.diagonal(covariance))
+    pattern, sds = _as_graded(calibration), np.sqrt(np.diagonal(covariance))
     correlations, general = covariance / np.outer(sds, sds), _general(calibration)
     others = [d for d in range(len(sds)) if d != general]
     if general is None:
@@ -80,6 +83,24 @@ def omega(model: Any) -> pd.DataFrame:
         }
     names = ["total", *(core.dimensions[d] for d in others)]
     return pd.DataFrame(columns, pd.Index(names, name="scale"))
+
+
+def _as_graded(calibration: Calibration) -> np.ndarray:
+    """Standardised loadings. Those of single steps are stretched to the polyserial correlation."""
+    model, (mean, covariance) = calibration.model, calibration.population.pooled()
+    pattern = loadings(calibration).to_numpy(copy=True)
+    average, z = np.eye(1, len(calibration.schema.design.names)), np.linspace(-6, 6, 121)
+    weights = softmax(-(z**2) / 2)
+    for j, item in enumerate(model.items):
+        if sum(item.used) < 3 or isinstance(item.family, Graded) or not pattern[j].any():
+            continue
+        slopes = pattern[j] / np.sqrt(np.diagonal(covariance))
+        slopes /= (common := np.sqrt(slopes @ covariance @ slopes))
+        curve = model.curves.at(j, mean + np.outer(z, covariance @ slopes), average)
+        below = curve.probabilities[:-1, :, 0, 0].cumsum(axis=0)
+        heights = np.exp(-(ndtri(below @ weights) ** 2) / 2) / np.sqrt(2 * np.pi)
+        pattern[j] *= min(-below.sum(axis=0) @ (weights * z) / heights.sum(), 1) / common
+    return pattern
 
 
 def _general(calibration: Calibration) -> int | None:

@@ -4,7 +4,7 @@ import pytest
 from programme import answers, bank, model_of
 from scipy.stats import multivariate_normal
 
-from latentscore import TwoPL
+from latentscore import MNLFA, TwoPL, simulate
 from latentscore.exceptions import InputError
 from latentscore.metrics import classification_accuracy
 
@@ -41,3 +41,17 @@ def test_a_fit_is_judged_on_the_items_that_its_people_answered():
     assert able.loc[0, "accuracy"] > 0.98
     with pytest.raises(InputError, match="cuts must be"):
         classification_accuracy(model, [])
+
+
+def test_covariates_do_not_score_a_population_that_they_do_not_describe():
+    rng, known = np.random.default_rng(0), model_of(bank("binary", 5))
+    group = pd.DataFrame({"group": rng.integers(2, size=1000)})
+    theta = rng.normal(1.5 * group["group"] - 0.75, 0.66)
+    X = simulate.from_model(known, theta=theta, random_state=rng).X
+    model = MNLFA(mean="group", variance=None, dif=None).fit(X, group)
+    own, blind, others = (
+        classification_accuracy(model, 0, **options).loc[0, "accuracy"]
+        for options in ({}, {"impact": False}, {"population": (0, 1)})
+    )
+    assert own > blind + 0.03
+    assert others == pytest.approx(blind, abs=0.03)

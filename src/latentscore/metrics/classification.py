@@ -49,7 +49,8 @@ def classification_accuracy(
     method, impact
         How the test is scored, as in `score`.
     population : "sample", "bank" or (mean, SD), default="sample"
-        Who takes the test; see `latentscore.score.sum_score_table`. The scores keep their prior.
+        Who takes the test; see `latentscore.score.sum_score_table`. The scores keep the
+        fitted sample's prior. For other people, covariates are left out of it.
 
     Returns
     -------
@@ -109,7 +110,8 @@ def _two_sittings(
     truth = people.model if has_people else with_common_prior(people.model, people.population)
     z = rng.permutation(ndtri((np.arange(n) + 0.5) / n))
     theta = truth.theta_at(z[:, None, None], design)[:, 0]
-    has_impact = impact and has_people and not calibration.model.n_random_effects
+    # Only among the fitted people do the covariates say anything of θ.
+    has_impact = impact and truth is calibration.model and not truth.n_random_effects
     scorer = calibration.scorer if has_impact else calibration.scorer_without_impact
     found = [theta[:, 0]]
     for _ in range(2):

@@ -22,6 +22,7 @@ from latentscore import (
     simulate,
 )
 from latentscore.exceptions import AnchorWarning, InputError
+from latentscore.inference import by_item
 
 METHODS = ["stocking_lord", "haebara", "mean_sigma", "mean_mean"]
 pytestmark = pytest.mark.filterwarnings("error::latentscore.exceptions.AnchorWarning")
@@ -207,3 +208,16 @@ def test_refusals():
     }.items():
         with pytest.raises(InputError, match=message):
             call()
+
+
+def test_errors_by_item_move_to_the_old_scale(monkeypatch):
+    rng, known = np.random.default_rng(0), bank("graded", 8)
+    old, X = model_of(known), answers(known, 1500, rng, 0.8, 1.4)
+    expected = quietly(GradedResponse().fit(X), old).model.parameters()["se"]
+    monkeypatch.setattr(by_item, "_MOST_ITEMS", 0)
+    monkeypatch.setattr(by_item, "MOST_IN_FULL", 0)
+    linked = quietly(GradedResponse().fit(X), old).model
+    carried = linked.parameters()["se"]
+    linked.calibration_.known_uncertainty = None
+    assert np.allclose(carried, linked.parameters()["se"], rtol=1e-3, equal_nan=True)
+    assert np.allclose(carried, expected, rtol=0.15, equal_nan=True)

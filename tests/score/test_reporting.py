@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from programme import answers, bank, model_of
 
-from latentscore import MNLFA, PartialCredit, TwoPL, from_long, score, simulate
+from latentscore import MNLFA, PartialCredit, TwoPL, from_long, linking, score, simulate
 from latentscore.exceptions import InputError
 
 
@@ -26,6 +26,16 @@ def test_a_linked_fit_reports_on_the_banks_scale():
     model = TwoPL(fixed=known).fit(answers(known, 1000, np.random.default_rng(0), 1.0))
     assert np.allclose(score.rescale(model), model.score() * 10 + [50, 0])
     assert score.rescale(model, population="sample")["theta"].mean() == pytest.approx(50, abs=0.01)
+
+
+@pytest.mark.parametrize("by_link", [True, False])
+def test_a_chain_of_links_reports_against_its_first_year(by_link):
+    known, rng = bank("binary", 10), np.random.default_rng(0)
+    model = TwoPL().fit(answers(known, 2000, rng))
+    for mean in (0.5, 1.0):
+        X = answers(known, 2000, rng, mean)
+        model = linking.link(TwoPL().fit(X), model).model if by_link else TwoPL(fixed=model).fit(X)
+    assert np.allclose(score.rescale(model), model.score() * 10 + [50, 0])
 
 
 @pytest.mark.parametrize(("item_type", "slope"), [("pcm", 1), ("binary", 2.5), ("binary", 0.3)])

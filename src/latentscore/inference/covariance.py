@@ -1,6 +1,6 @@
 """The estimates' covariance, from the observed information and the penalty's curvature."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from latentscore.engine.rules import Grid, Rule
 from latentscore.inference.replicates import refitted
 from latentscore.inference.sampling import Influence, Sampling, Spread, weighted_influence
 from latentscore.inference.scale import LinearRule, Optimum, transformed
+from latentscore.inference.tiled import Tiled
 from latentscore.model import Model, Status
 from latentscore.model.constraints import ParameterMap
 from latentscore.model.penalty import Penalty
@@ -41,6 +42,12 @@ class Uncertainty(NamedTuple):
 
     covariance: Any  # an array or, with very many items, `Tiled`
     undetermined: np.ndarray  # rows with no standard error, such as those at a limit
+
+    def mapped(self, linear: Callable[[np.ndarray], np.ndarray]) -> "Uncertainty":
+        """After a linear map of the rows that mixes no item's with another's."""
+        own = self.covariance
+        moved = own.mapped(linear) if isinstance(own, Tiled) else transformed(own, linear, len(own))
+        return self._replace(covariance=moved)
 
 
 def uncertainty_at(

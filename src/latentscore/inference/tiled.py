@@ -1,5 +1,7 @@
 """A covariance matrix of which only the latent distribution's tile and each item's are known."""
 
+from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -29,3 +31,12 @@ class Tiled:
 
     def __rmatmul__(self, left: Any) -> Any:
         return left @ sparse.csr_array((self.entries, self.tiles.places))
+
+    def mapped(self, linear: Callable[[np.ndarray], np.ndarray]) -> "Tiled":
+        """After a linear map that keeps to the tiles, which can therefore share their columns."""
+        moved, (rows, columns) = copy(self), self.tiles.places
+        places = rows, columns - np.searchsorted(self._owners, self._owners[rows])
+        for _ in range(2):  # the rows, then the columns
+            stacked = linear(sparse.csr_array((moved.entries, places)).toarray())
+            moved.entries = stacked[places][self.tiles.entry(columns, rows)]
+        return moved

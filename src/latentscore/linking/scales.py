@@ -20,6 +20,7 @@ from latentscore.io.banks import read_bank
 from latentscore.linking.methods import METHODS, solve
 from latentscore.model import Kind
 from latentscore.model.rescaling import Rescaling
+from latentscore.results.bank_population import as_report, to_lend
 from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.results.labels import chosen_items, one_trait
 
@@ -119,9 +120,8 @@ def link(
     if drop_drifted and (text := drift.description()):
         advice = "Choose anchors by their content." if drift.is_unclear else "They were set aside."
         warn(text + advice, AnchorWarning)
-    mean, sd = before.population.mean_and_sd(0)
-    bank = {"dimension": after.model.dimensions, "mean": mean, "variance": sd**2}
-    build = partial(_on_the_old_scale, copy(new), line, pd.DataFrame(bank))
+    bank = dict(zip(after.model.dimensions, to_lend(before).values(), strict=True))
+    build = partial(_on_the_old_scale, copy(new), line, as_report(bank))
     slope, intercept, slope_se, intercept_se = map(float, (*line, *errors))
     return Link(method, slope, intercept, slope_se, intercept_se, drift.table, build)
 
@@ -171,19 +171,17 @@ def _common_items(old: Calibration, new: Calibration, anchors: Any) -> list[Any]
     return names
 
 
-def _on_the_old_scale(new: Any, line: Line, bank_population: pd.DataFrame) -> Any:
+def _on_the_old_scale(new: Any, line: Line, reports: dict[str, pd.DataFrame]) -> Any:
     linked = copy(_as_model(new))
     calibration = calibration_of(linked)
     origin, unit = np.array([[-line.intercept / line.slope]]), np.array([1 / line.slope])
     rescaling, training = Rescaling(calibration.model), calibration.training
     if uncertainty := calibration.known_uncertainty:
-        half = rescaling.moved_changes(uncertainty.covariance, origin, unit)
-        uncertainty = uncertainty._replace(covariance=rescaling.moved_changes(half.T, origin, unit))
+        uncertainty = uncertainty.mapped(partial(rescaling.moved_changes, origin=origin, unit=unit))
     if training:
         at = training.optimum
         at = at._replace(origin=at.origin + at.unit * origin, unit=at.unit * unit)
         training = training._replace(optimum=at)
-    reports = {"bank_population": bank_population, "link": pd.DataFrame([line])}
     linked.calibration_ = replace(
         calibration,
         model=calibration.model.with_values(
@@ -192,6 +190,6 @@ def _on_the_old_scale(new: Any, line: Line, bank_population: pd.DataFrame) -> An
         population=calibration.population.moved(origin, unit),
         training=training,
         known_uncertainty=uncertainty,
-        reports=calibration.reports | reports,
+        reports=calibration.reports | reports | {"link": pd.DataFrame([line])},
     )
     return linked

@@ -14,6 +14,7 @@ from latentscore.data.options import known_names
 from latentscore.exceptions import InputError
 from latentscore.model.population import with_common_prior
 from latentscore.model.shape import SHAPE_ROWS
+from latentscore.results.bank_population import borrowed
 from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.score.estimates import eap
 
@@ -103,10 +104,8 @@ def _stated(calibration: Calibration, population: Any) -> dict[str, tuple[float,
     """A mean and an SD for some dimensions."""
     dimensions = calibration.model.dimensions
     if isinstance(population, str) and population in ("bank", "sample"):
-        bank = calibration.reports.get("bank_population")
-        if population == "sample" or bank is None:
-            return {}
-        return {row.dimension: (row.mean, np.sqrt(row.variance)) for row in bank.itertuples()}
+        bank = borrowed(calibration) if population == "bank" else {}
+        return {name: (mean, np.sqrt(variance)) for name, (mean, variance) in bank.items()}
     stated = population if isinstance(population, Mapping) else {dimensions[0]: population}
     known_names(list(stated), dimensions, "population", "a dimension of the model")
     for pair in stated.values():

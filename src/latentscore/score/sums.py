@@ -50,7 +50,8 @@ def sum_score_table(
         Whose distribution the EAP scores and the percentiles rest on: a normal trait with this mean
         and SD (with several dimensions, a mapping from their names to such pairs), or the fitted
         sample. "bank" is the sample too, unless the model was linked and there are no `covariates`.
-        It is then the old fit's mean and variance, or standard normal for a table of items.
+        It is then the mean and variance of the first fit in the chain of links, or standard normal
+        for a table of items.
 
     Returns
     -------

@@ -16,6 +16,7 @@ from latentscore.model import Kind, Model, Row, Status
 from latentscore.model.constraints import ParameterMap
 from latentscore.model.spec import ModelSpec
 from latentscore.results import tables
+from latentscore.results.bank_population import as_report, to_lend
 from latentscore.results.calibration import calibration_of
 
 
@@ -40,23 +41,16 @@ def bank_population(fixed: Any, model: Model) -> dict[str, pd.DataFrame]:
     """A report of the lender's mean and variance, on each dimension that it gave a scale to."""
     if fixed is None or model.has_classes:
         return {}
-    known = {}
-    if hasattr(fixed, "from_parameters"):
-        lender = calibration_of(fixed)
-        mean, covariance = lender.population.pooled()
-        known = {
-            name: (mean[d], covariance[d, d]) for d, name in enumerate(lender.model.dimensions)
-        }
+    known = to_lend(calibration_of(fixed)) if hasattr(fixed, "from_parameters") else {}
     table, has_known_item = model.table, np.zeros(len(model.items), bool)
     has_known_item[table.item[table.is_a(Kind.INTERCEPT) & table.has(Status.FIXED)]] = True
-    rows = [
-        (name, *known.get(name, (0.0, 1.0)))
+    moments = {
+        name: known.get(name, (0.0, 1.0))
         for d, name in enumerate(model.dimensions)
         if table.status_of(Row(Kind.MEAN, -1, d)) == Status.FREE
         and model.measures()[has_known_item, d].any()
-    ]
-    report = pd.DataFrame(rows, columns=["dimension", "mean", "variance"])
-    return {"bank_population": report} if rows else {}
+    }
+    return as_report(moments)
 
 
 def with_fixed(model: Model, schema: Schema, bank: Bank) -> tuple[Schema, Model]:

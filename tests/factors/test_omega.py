@@ -89,13 +89,8 @@ def test_the_reliability_of_some_items_is_that_of_a_bank_of_them():
 def test_items_without_a_latent_response_count_by_their_polyserial_correlation(item_type):
     model = model_of(bank(item_type, 5))
     sample = simulate.from_model(model, 100_000, random_state=0)
-    loadings = np.array(
-        [
-            x.cov(sample.theta)
-            / norm.pdf(norm.ppf(x.value_counts(True).sort_index().cumsum().iloc[:-1])).sum()
-            for _, x in sample.X.items()
-        ]
-    )
+    below = [np.unique(x, return_counts=True)[1].cumsum()[:-1] / len(x) for x in sample.X.values.T]
+    loadings = sample.X.apply(sample.theta.cov) / norm.pdf(norm.ppf(below)).sum(axis=1)
     expected = loadings.sum() ** 2 / (loadings.sum() ** 2 + (1 - loadings**2).sum())
     assert metrics.omega(model).loc["total", "omega"] == pytest.approx(expected, abs=0.005)
 

@@ -32,7 +32,7 @@ class Pool:
     def __init__(self, calibration: Calibration) -> None:
         self.model: Model = calibration.model
         self.centre, self._sd = calibration.population.mean_and_sd(0)
-        self._typical = np.eye(1, len(calibration.schema.design.names))
+        self._typical = calibration.schema.design.average
         items, with_dif = self.model.items, self.model.table.items_with_dif
         self.with_dif = sorted(with_dif)
         kinds = [(item, j if j in with_dif else -1) for j, item in enumerate(items)]

@@ -201,10 +201,8 @@ def _overuse(exposure: Any, rate: float | None, schema: Schema) -> np.ndarray:
             "One test knows nothing of the others, so max_exposure and exposure go together. Map "
             "each item to the share of the earlier tests that it was in; for the first test, {}."
         )
-    stated, shares = (
-        by_item("exposure", dict(exposure.items()), schema),
-        np.zeros(len(schema.items)),
-    )
+    stated = by_item("exposure", dict(exposure.items()), schema)
+    shares = np.zeros(len(schema.items))
     if not all(is_number(share) and 0 <= share <= 1 for share in stated.values()):
         raise InputError("exposure must hold shares from 0 to 1. Divide counts by the tests given.")
     shares[list(stated)] = list(stated.values())

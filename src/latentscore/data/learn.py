@@ -62,15 +62,7 @@ def read(table: Table, options: ReadOptions) -> tuple[Schema, Sample]:
     return _read(with_index_as_covariates(table, options.group), options, False)
 
 
-def read_answers(
-    X: Any,
-    *,
-    items: Any = None,
-    categories: Any = None,
-    missing_values: Any = None,
-    reverse: Any = None,
-    shared_scale: bool = False,
-) -> tuple[Schema, Sample]:
+def read_answers(X: Any, **reading: Any) -> tuple[Schema, Sample]:
     """Read answers for scores that need no model: one row is enough, and one value an item.
 
     The options are those of `ReadOptions`.
@@ -81,14 +73,7 @@ def read_answers(
     >>> [item.positions for item in schema.items]
     [(0,), (4,)]
     """
-    options = ReadOptions(
-        items=items,
-        categories=categories,
-        missing_values=missing_values,
-        reverse=reverse,
-        shared_scale=shared_scale,
-    )
-    return _read(as_table(X), options, True)
+    return _read(as_table(X), ReadOptions(**reading), True)
 
 
 def _read(table: Table, options: ReadOptions, descriptive: bool) -> tuple[Schema, Sample]:

@@ -49,6 +49,10 @@ class Sample:
     groups: Groups | None = None
     survey: np.ndarray | None = None
 
+    def counted_weights(self) -> np.ndarray:
+        """Each row's weight; 0 unless it is `valid`."""
+        return self.valid * (1.0 if self.weights is None else self.weights)
+
     @cached_property
     def _table(self) -> Dense:
         return self.answers.dense()

@@ -61,9 +61,6 @@ class Schema:
         terms: Sequence[str] = (),
         *,
         levels: Mapping[str, Sequence[Any]] | None = None,
-        reverse: Any = None,
-        missing_values: Any = None,
-        missing_covariates: str = "error",
         **reading: Any,
     ) -> "Schema":
         """A schema for an item bank, with no data.
@@ -75,17 +72,17 @@ class Schema:
         terms : sequence of str
             Design columns, such as "age", "site[B]" or "age:site[B]". They are not standardised.
         levels : mapping from covariate to its levels, the reference first
-        reverse, missing_values, missing_covariates, **reading
+        **reading
             As in `ReadOptions`.
         """
-        design = declare_design(terms, levels or {}, missing_values)
-        if design.sources and missing_covariates == "impute":
+        options = ReadOptions(**reading)
+        design = declare_design(terms, levels or {}, options.missing_values)
+        if design.sources and options.missing_covariates == "impute":
             raise InputError(
                 "missing_covariates='impute' needs the covariates' means, which a table of "
                 "parameters does not hold. Fill the gaps first, or choose 'drop'."
             )
-        design = replace(design, missing_covariates=missing_covariates)
-        options = ReadOptions(reverse=reverse, missing_values=missing_values, **reading)
+        design = replace(design, missing_covariates=options.missing_covariates)
         return cls(declare_items(items, options, design.covariates), (), design)
 
     @cached_property

@@ -11,7 +11,6 @@ from latentscore.engine.backends.datasets import UserData
 from latentscore.estimators.options import Options
 from latentscore.estimators.results import Results
 from latentscore.exceptions import InputError
-from latentscore.fit.anchors.held import check_anchors
 from latentscore.fit.calibrate import calibrate
 from latentscore.io import banks
 from latentscore.io.saving import options_to_plain
@@ -86,8 +85,6 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         options = options_to_plain(self.get_params(False))
         self.calibration_ = calibrate(spec, data, controls)
         self.calibration_.options = options
-        if spec.fixed is not None:
-            check_anchors(self.calibration_, spec.fixed, controls)
         return self
 
     def score(
@@ -119,9 +116,7 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         >>> TwoPL().fit(X[:400]).score(X[400:], method="wle").shape
         (100, 2)
         """
-        return estimates.estimate(
-            self, X, in_second_place(y, covariates), method, impact, "average"
-        )
+        return estimates.estimate(self, X, in_second_place(y, covariates), method, impact)
 
     def transform(self, X: Any, *, covariates: Any = None) -> Any:
         """EAP scores alone, as an array of shape (n_people, n_dimensions); see `set_output`.
@@ -133,7 +128,7 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         >>> TwoPL().fit(X[:400]).transform(X[400:]).shape
         (100, 1)
         """
-        scores = estimates.estimate(self, X, covariates, "eap", True, "average")
+        scores = estimates.estimate(self, X, covariates, "eap", True)
         scores = scores[list(self.get_feature_names_out())]
         output = getattr(self, "_sklearn_output_config", {}).get("transform")
         if (output or get_config()["transform_output"]) != "default":

@@ -150,7 +150,7 @@ class MNLFA(Estimator):
         >>> model.score(sample.X[:3], sample.covariates[:3], impact=False).shape
         (3, 2)
         """
-        return estimates.estimate(self, X, covariates, method, impact, "average")
+        return estimates.estimate(self, X, covariates, method, impact)
 
     def fit_transform(
         self, X: Any, y: Any = None, *, covariates: Any = None, **fit_options: Any

@@ -8,13 +8,14 @@ from latentscore.engine.backends.datasets import Dataset, UserData
 from latentscore.engine.backends.reading import encode, learn
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
+from latentscore.fit.anchors.held import check_anchors
 from latentscore.fit.diagnosis.finished import diagnose
 from latentscore.fit.diagnosis.left_out import rows_left_out
 from latentscore.fit.identification import Overlap, identified
 from latentscore.fit.identification.bifactor import with_bifactor_rules
 from latentscore.fit.identification.groups import check_groups
 from latentscore.fit.identification.rank import check_structure
-from latentscore.fit.job import Controls, Fit, Job
+from latentscore.fit.job import Controls, Fit, Job, optimum_of
 from latentscore.fit.priors import with_needed_priors, with_provisional_priors, with_stated_priors
 from latentscore.fit.problem import Settings
 from latentscore.fit.progress import Progress
@@ -26,7 +27,7 @@ from latentscore.fit.special.facets import facets_of, with_facets
 from latentscore.fit.starts import with_starting_values
 from latentscore.inference.rotation import as_reported
 from latentscore.inference.sampling import Sampling
-from latentscore.inference.scale import Optimum, normalise
+from latentscore.inference.scale import normalise
 from latentscore.io import banks
 from latentscore.model import Model
 from latentscore.model.building import build
@@ -81,6 +82,8 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
         fit = exploration.finished(fit) if exploration else fit
         calibration = _calibration(fit, errors, n_clusters)
         diagnose(calibration, fit.solution)
+    if spec.fixed is not None:
+        check_anchors(calibration, spec.fixed, controls)
     return calibration
 
 
@@ -101,10 +104,8 @@ def _specified(spec: ModelSpec, schema: Schema, facets: Facets | None) -> tuple[
 def _errors(data: UserData, dataset: Dataset, runner: Runner) -> tuple[str, int]:
     """Their kind, and the number of clusters that would leave them as many degrees of freedom."""
     if data.strata is not None or data.replicate_weights is not None:
-        df = Sampling.of(runner).df
-        return "replicates" if data.strata is None else "strata", int(
-            df
-        ) + 1 if df < math.inf else 0
+        kind, df = "replicates" if data.strata is None else "strata", Sampling.of(runner).df
+        return kind, int(df) + 1 if df < math.inf else 0
     if dataset.clustered:
         return "cluster", runner.n_clusters
     return "sandwich" if dataset.weighted and not runner.frequency_weights else "information", 0
@@ -113,9 +114,10 @@ def _errors(data: UserData, dataset: Dataset, runner: Runner) -> tuple[str, int]
 def _calibration(fit: Fit, errors: str, n_clusters: int) -> Calibration:
     (spec, schema, dataset, runner, *_), solution, reports, _ = fit
     problem, factor = solution.problem, runner.weight_factor
-    scaled = normalise(solution.model, problem.rescaling, spec.scale, schema.design, runner)
     if spec.n_factors:  # the rotation has set the scale, and the signs
         scaled = as_reported(solution.model, runner)
+    else:
+        scaled = normalise(solution.model, problem.rescaling, spec.scale, schema.design, runner)
     statistics = FitStatistics(
         loglik=solution.loglik / factor,
         loglik_error=solution.error / factor,
@@ -127,16 +129,13 @@ def _calibration(fit: Fit, errors: str, n_clusters: int) -> Calibration:
         errors=errors,
         n_clusters=n_clusters,
     )
-    optimum = Optimum(
-        solution.model, solution.rule, problem.penalty, solution.at_edge, scaled.origin, scaled.unit
-    )
     return Calibration(
         schema,
         replace(scaled.model, priors=()),
         scaled.population,
         spec.scale,
         statistics,
-        Training(dataset, runner.frequency_weights, optimum),
+        Training(dataset, runner.frequency_weights, optimum_of(solution, scaled)),
         reports,
         n_jobs=runner.n_jobs,
     )

@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from latentscore.engine.backends.datasets import Dataset, InMemory
-from latentscore.engine.backends.threads import serial_blas
 from latentscore.fit.optimiser import Ascent
-from latentscore.fit.problem import Problem, Settings
-from latentscore.fit.progress import Progress
+from latentscore.fit.problem import Problem
+from latentscore.fit.refits.climb import refitting
 from latentscore.model import Kind, Model, ParameterTable, Row, Status
 from latentscore.results.calibration import Calibration
 
@@ -41,9 +40,8 @@ def with_cluster_effects(
     runner = dataset.runner(model, False, calibration.n_jobs)
     if runner.n_independent == runner.totals.n_rows:
         return None
-    with serial_blas(), Progress("Fitting the clusters' variance") as progress:
-        problem = Problem(model, runner, Settings(_TOLERANCE, _MOST_ITERATIONS, progress))
-        return Ascent(problem, model).run(_TOLERANCE).model, dataset
+    with refitting("Fitting the clusters' variance", _TOLERANCE, _MOST_ITERATIONS) as settings:
+        return Ascent(Problem(model, runner, settings), model).run(_TOLERANCE).model, dataset
 
 
 def _is_same(fitted: Dataset, given: Dataset) -> bool:

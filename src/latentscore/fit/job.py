@@ -14,6 +14,7 @@ from latentscore.fit.identification import Overlap
 from latentscore.fit.optimiser import Ascent, Solution
 from latentscore.fit.problem import Problem, Settings
 from latentscore.fit.release import released
+from latentscore.inference.scale import Optimum, Scaled
 from latentscore.model import Model
 from latentscore.model.spec import ModelSpec
 
@@ -72,3 +73,11 @@ class Fit(NamedTuple):
     def refitted(self, model: Model, job: Job | None = None) -> "Fit":
         job = job or self.job
         return Fit.of(job, job.ascent(model, self.solution.rule))
+
+
+def optimum_of(solution: Solution, scale: Scaled | Optimum | None = None) -> Optimum:
+    """To be reported with the origin and unit of `scale`, or else as it stands."""
+    size = len(solution.model.dimensions)
+    moves = (scale.origin, scale.unit) if scale else (np.zeros((1, size)), np.ones(size))
+    penalty = solution.problem.penalty
+    return Optimum(solution.model, solution.rule, penalty, solution.at_edge, *moves)

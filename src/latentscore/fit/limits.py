@@ -52,11 +52,9 @@ class Sizes(NamedTuple):
         if np.abs(totals.design_products[0, 1:]).sum() > totals.total_weight:
             radius[~is_effect] = np.inf  # without centring, a baseline may lie far from the data
         for number, own in own_rows(model).items():
-            usual[number], centre[number], radius[number] = (
-                1,
-                sum(own.limits) / 2,
-                np.ptp(own.limits) / 2,
-            )
+            usual[number] = 1
+            centre[number] = sum(own.limits) / 2
+            radius[number] = np.ptp(own.limits) / 2
         # Nearly collinear columns, such as a birth year and its square, need large coefficients.
         unexplained = totals.unexplained[table.column]
         room = np.maximum(0.5 / np.sqrt(unexplained), 1)

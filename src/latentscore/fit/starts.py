@@ -15,7 +15,7 @@ def with_starting_values(model: Model, runner: Runner) -> Model:
     intercepts = [item.family.starting_intercepts(item, own).tolist() for item, own in pairs]
     usual = [item.family.usual_loading(own) for item, own in pairs]
     table, values = model.table, model.values.copy()
-    is_guessed = (table.item >= 0) & (table.column == 0) & (table.status != int(Status.FIXED))
+    is_guessed = (table.item >= 0) & (table.column == 0) & ~table.has(Status.FIXED)
     for number in np.flatnonzero(is_guessed).tolist():
         kind, index, position, _, _ = table.rows[number]
         if kind == Kind.INTERCEPT:

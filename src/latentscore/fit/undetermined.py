@@ -15,20 +15,18 @@ from latentscore.engine.estep import adequate_sums
 from latentscore.engine.kernels.arrays import CURVATURE
 from latentscore.exceptions import InputError
 from latentscore.fit.diagnosis.item_pairs import ItemPairs
+from latentscore.fit.job import optimum_of
 from latentscore.fit.optimiser import Solution
 from latentscore.inference.by_item import goes_by_item
 from latentscore.inference.covariance import uncertainty_at
-from latentscore.inference.scale import Optimum
 from latentscore.model import Kind, Prior, Row, Status
 from latentscore.model.parameters import same_as
 from latentscore.results.naming import describe
 
-RARE, RUNAWAY, VANISHING, COPY = (
-    "too few answers",
-    "the estimate runs away",
-    "the residual variance vanishes",
-    "the item has a copy",
-)
+RARE = "too few answers"
+RUNAWAY = "the estimate runs away"
+VANISHING = "the residual variance vanishes"
+COPY = "the item has a copy"
 Needs = dict[int, tuple[str, float, float]]
 """For a row's number: the reason, and the prior's centre and SD."""
 
@@ -229,9 +227,7 @@ class _Evidence:
     def _variances(self) -> np.ndarray:
         if goes_by_item(self._model, self._runner):  # the trait is then as good as given
             return self._errors**2
-        solution, size = self._solution, len(self._model.dimensions)
-        penalty, unmoved = solution.problem.penalty, (np.zeros((1, size)), np.ones(size))
-        optimum = Optimum(self._model, solution.rule, penalty, self._at_edge, *unmoved)
+        optimum = optimum_of(self._solution)
         try:
             covariance, undetermined = uncertainty_at(optimum, self._runner, robust=False)
         except InputError:  # too many parameters

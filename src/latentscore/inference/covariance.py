@@ -194,19 +194,16 @@ def effective_parameters(optimum: Optimum, runner: Runner) -> float:
     model, layout = optimum.model, Layout(optimum.model)
     found = curvature_at(model, layout, optimum.rule, runner, robust=True)
     free = (model.table.has(Status.FREE) & ~optimum.at_edge)[layout.parameters.free_rows]
-    inverse = invert(found._replace(score_covariance=None), free)[0]
+    inverse = invert(found, free)[0]
     return float((inverse * found.score_covariance).sum() + model.table.n_free - free.sum())
 
 
 def invert(curvature: Curvature, free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The covariance of the `free` parameters, and which of them are undetermined."""
+    """The inverse information of the `free` parameters, and which of them are undetermined."""
     size, at = len(free), np.ix_(free, free)
     covariance, undetermined = np.zeros((size, size)), np.zeros(size, bool)
     if free.any():
-        inverse, undetermined[free] = _inverse(curvature.information[at])
-        if curvature.score_covariance is not None:
-            inverse = inverse @ curvature.score_covariance[at] @ inverse
-        covariance[at] = inverse
+        covariance[at], undetermined[free] = _inverse(curvature.information[at])
     return covariance, undetermined
 
 

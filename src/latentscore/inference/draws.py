@@ -39,7 +39,7 @@ def _narrowed(model: Model, errors: np.ndarray) -> np.ndarray:
     An item's baselines are narrowed together, so that they still make up for each other.
     """
     table = model.table
-    is_measured = np.array([item.family.name == "normal" for item in model.items] + [False])
+    is_measured = np.array([item.family.has_residual_variance for item in model.items] + [False])
     has_unit = is_measured[table.item] & ~table.is_a(Kind.LOG_RESIDUAL_VARIANCE)
     own = np.flatnonzero((table.column == 0) & ~has_unit & ~table.is_a(Kind.MEAN))
     owners = np.where(table.item >= 0, table.item, len(model.items) + np.arange(len(table)))[own]

@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.special import ndtri, softmax
 
 from latentscore.model import Model, Population
-from latentscore.model.population import moment_sums
 
 NUMBERS_PER_CHUNK = 2**20
 _MOST_GRID_NODES = 12_000
@@ -38,7 +37,7 @@ def shared_nodes(model: Model, design: np.ndarray) -> SharedNodes:
     size = len(model.dimensions)
     if not model.table.column.any():
         design = design[:1]
-    _, centres, covariances = Population.from_sums(moment_sums(model, design, np.ones(len(design))))
+    _, centres, covariances = Population.over(model, design)
     roots = np.linalg.cholesky(covariances)
 
     def placed(z: np.ndarray) -> np.ndarray:

@@ -167,7 +167,7 @@ def populations(models: list[Model], runner: Runner) -> list[Population]:
     """Each model's latent distribution over the sample's covariates."""
     if not any(model.table.column[model.table.of_item(-1)].any() for model in models):
         constant = np.eye(1, len(runner.totals.design_products))
-        return [Population.from_sums(moment_sums(model, constant, np.ones(1))) for model in models]
+        return [Population.over(model, constant) for model in models]
     return [Population.from_sums(sums) for sums in runner.total(_moment_sums, models)]
 
 
@@ -186,7 +186,7 @@ def _offsets(
     """For each freedom, the mean or log variance that the rule wants at 0."""
     means, variances = population.means, np.diagonal(population.covariances[0])
     if rule in ("reference", "residual"):
-        at = design.origin if rule == "reference" else np.eye(1, len(design.names))
+        at = design.origin if rule == "reference" else design.average
         variances = np.diagonal(model.latent_covariance(at)[0])
         means = model.latent_mean(design.origin) if rule == "reference" else means
     offsets = []

@@ -1,6 +1,6 @@
 """Measures of how good a model, its scores or a method are."""
 
-from latentscore.metrics.classes import assignment_accuracy, class_quality
+from latentscore.metrics.classes import class_quality
 from latentscore.metrics.classical import alpha, distractors, item_analysis, mantel_haenszel
 from latentscore.metrics.classification import classification_accuracy
 from latentscore.metrics.comparison import compare
@@ -19,7 +19,7 @@ from latentscore.metrics.persons import person_fit
 from latentscore.metrics.reliability import reliability
 from latentscore.metrics.scoring import log_likelihood_scorer
 from latentscore.metrics.studies.parameters import matched_parameters, parameter_recovery
-from latentscore.metrics.studies.recovery import recovery
+from latentscore.metrics.studies.recovery import assignment_accuracy, recovery
 from latentscore.metrics.studies.summaries import eta_squared, summarize_study
 from latentscore.metrics.sum_scores import s_x2
 from latentscore.metrics.surveys.estimates import survey_estimate

@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 from scipy.special import entr
 
-from latentscore.data.tables.table import aligned
 from latentscore.exceptions import InputError
 from latentscore.metrics.respondents import Respondents
 
@@ -62,40 +60,3 @@ def class_quality(
         "entropy": 1 - totals(entr(probabilities).sum(axis=1)) / present / np.log(n_classes),
     }
     return pd.DataFrame(columns, pd.Index([*range(n_classes), "all"], name="class"))
-
-
-def assignment_accuracy(true: Any, estimated: Any) -> float:
-    """The share of people in their true class, once the classes are matched in the best way.
-
-    Parameters
-    ----------
-    true : array-like of shape (n,)
-        The true classes, such as a simulated sample's ``classes``.
-    estimated : array-like of shape (n,), or the frame that ``MixedPCM.score()`` returns
-        The labels, and the number of classes, may differ from those of `true`. Two pandas objects
-        are matched by index label. People with a missing class are left out.
-
-    Examples
-    --------
-    >>> from latentscore import metrics
-    >>> metrics.assignment_accuracy(["a", "a", "b", "b"], [1, 1, 0, 1])
-    0.75
-    """
-    if isinstance(estimated, pd.DataFrame) and "class" in estimated:
-        estimated = estimated["class"]
-    if np.ndim(true) != 1 or np.shape(true) != np.shape(estimated):
-        raise InputError(
-            "true and estimated must each hold one class for each person, but their shapes are "
-            f"{np.shape(true)} and {np.shape(estimated)}."
-        )
-    if isinstance(true, pd.Series) and isinstance(estimated, pd.Series):
-        estimated = aligned(estimated, true.index, "estimated", to="true")
-    codes = np.array([pd.factorize(pd.Series(labels))[0] for labels in (true, estimated)])
-    codes = codes[:, (codes >= 0).all(axis=0)]
-    if not codes.size:
-        raise InputError("Nobody has both a true class and an estimated one.")
-    if codes.max() >= 1000:
-        raise InputError("There are over 1,000 different labels. Pass classes, not scores.")
-    table = np.zeros(codes.max(axis=1) + 1)
-    np.add.at(table, tuple(codes), 1)
-    return float(table[linear_sum_assignment(table, maximize=True)].sum() / table.sum())

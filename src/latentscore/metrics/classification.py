@@ -103,7 +103,7 @@ def _two_sittings(
     design, skipped = design_at(calibration.schema).repeat(n, axis=0), np.tile(~is_asked, (n, 1))
     if has_people := training is not None and isinstance(training.dataset, InMemory):
         sample = calibration.sample()
-        weights = sample.valid * (1.0 if sample.weights is None else sample.weights)
+        weights = sample.counted_weights()
         rows = np.searchsorted(weights.cumsum() / weights.sum(), (np.arange(n) + 0.5) / n)
         design = sample.design[rows]
         skipped = sample.answers.take(rows).dense().codes == NO_ANSWER if items is None else skipped

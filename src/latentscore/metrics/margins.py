@@ -130,7 +130,7 @@ class Margins:
             [self._counts(self._weights * (self._stratum == s)) for s in range(len(points))]
         )
         means = _stacked([c.mean for c in curves], prior)
-        free = np.flatnonzero((table.status == int(Status.FREE)) & (table.column == 0))
+        free = np.flatnonzero(table.has(Status.FREE) & (table.column == 0))
         columns = np.zeros((len(free), len(self.is_pair)))
 
         parameters = ParameterMap(table)

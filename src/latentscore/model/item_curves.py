@@ -34,10 +34,8 @@ class ItemCurves:
         own = np.flatnonzero(table.item >= 0)
         quantities = list(zip(table.kind[own].tolist(), table.position[own].tolist(), strict=True))
         self._slots = {each: slot for slot, each in enumerate(dict.fromkeys(quantities))}
-        slots, is_base = (
-            np.array([self._slots[each] for each in quantities]),
-            table.column[own] == 0,
-        )
+        slots = np.array([self._slots[each] for each in quantities])
+        is_base = table.column[own] == 0
         self._baselines = np.zeros(
             (len(self._slots) + 1, len(items), table.latent_class.max() + 1, 1)
         )

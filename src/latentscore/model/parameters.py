@@ -137,6 +137,11 @@ class ParameterTable:
     def statuses(self) -> Statuses:
         return dict(zip(self.rows, self.status.tolist(), strict=True)) | self.ties
 
+    def with_only_free(self, is_free: np.ndarray) -> "ParameterTable":
+        """The same rows, with the unmarked ones fixed, and no ties."""
+        statuses = (Status.FREE if own else Status.FIXED for own in is_free)
+        return ParameterTable(dict(zip(self.rows, statuses, strict=True)))
+
     def changed(
         self,
         statuses: Mapping[Row, Status | Combination] | None = None,

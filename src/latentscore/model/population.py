@@ -23,6 +23,11 @@ class Population(NamedTuple):
         covariances = moments[:, 1:, 1:] - means[:, :, None] * means[:, None]
         return cls(mass / mass.sum(), means, covariances)
 
+    @classmethod
+    def over(cls, model: Model, design: np.ndarray) -> "Population":
+        """With a person for each design row."""
+        return cls.from_sums(moment_sums(model, design, np.ones(len(design))))
+
     def pooled(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and covariance over all classes."""
         mean = self.shares @ self.means

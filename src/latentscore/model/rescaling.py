@@ -29,7 +29,7 @@ class Rescaling:
         self.freedoms = _freedoms(model)
         # A shift of θ passes through each loading into these intercepts.
         links = []
-        for number in np.flatnonzero(table.kind == Kind.LOADING).tolist():
+        for number in np.flatnonzero(table.is_a(Kind.LOADING)).tolist():
             _, index, dimension, column, latent_class = table.rows[number]
             shift = table.number.get((Kind.INTERCEPT, index, SHIFT, column, latent_class))  # type: ignore[call-overload]
             if shift is not None:
@@ -92,7 +92,7 @@ class Rescaling:
             here = reduce(np.logical_or, (table.dimension == d for d in freedom.dimensions))
             if len(freedom.classes) < self._shape[0]:
                 here &= table.latent_class == freedom.classes[0]
-            is_mean = here & (table.kind == int(Kind.MEAN))
+            is_mean = here & table.is_a(Kind.MEAN)
             if freedom.is_unit:
                 proportional[k] = 0.5 * is_mean - 0.5 * (here & table.is_slope)
                 proportional[k, table.is_a(Kind.RANDOM)] = 0.5

@@ -163,10 +163,13 @@ class ModelSpec:
         is_nested = shared_by_all(list(memberships.values())) is not None
         return self.groups is not None or (is_nested and not (self.styles or self.has_trees))
 
+    def has_type(self, item_type: str) -> bool:
+        types = self.item_type.values() if isinstance(self.item_type, Mapping) else [self.item_type]
+        return any(isinstance(name, str) and name == item_type for name in types)
+
     @property
     def has_trees(self) -> bool:
-        types = self.item_type.values() if isinstance(self.item_type, Mapping) else [self.item_type]
-        return any(isinstance(name, str) and name == "tree" for name in types)
+        return self.has_type("tree")
 
     @property
     def uses_item_covariates(self) -> bool:

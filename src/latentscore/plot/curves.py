@@ -273,10 +273,8 @@ def expected_answers(
     calibration: Calibration, number: int, theta: np.ndarray, cases: list[Case], numeric: bool
 ) -> np.ndarray:
     """In the user's codes if these are `numeric`, with shape (conditions, points)."""
-    coding, points = (
-        as_scored(calibration.model, calibration.schema, number),
-        calibration.model.items[number].points,
-    )
+    coding = as_scored(calibration.model, calibration.schema, number)
+    points = calibration.model.items[number].points
     curves = [_curve(calibration.model, number, theta, case) for case in cases]
     if coding.kind == "ordinal":
         codes = np.array(coding.categories if numeric else coding.positions, float).take(points)

@@ -8,7 +8,6 @@ import pandas as pd
 from latentscore.inference.criteria import CRITERIA, explained
 from latentscore.model import Population, Status
 from latentscore.model.bifactor import general_factor
-from latentscore.model.population import moment_sums
 from latentscore.results.calibration import Calibration
 from latentscore.results.loadings import loadings
 
@@ -25,11 +24,10 @@ def loading_errors(calibration: Calibration) -> pd.DataFrame:
     covariance, undetermined = calibration.uncertainty()
     moves = (table.column == 0) & ~table.has(Status.FIXED)
     latent, *own = ([n for n in table.of_item(j) if moves[n]] for j in range(-1, len(model.items)))
-    constant = np.eye(1, len(calibration.schema.design.names))
 
     def slopes_in(numbers: list[int]) -> np.ndarray:
         moved = model.with_values(model.values + _STEP * np.isin(range(len(table)), numbers))
-        population = Population.from_sums(moment_sums(moved, constant, np.ones(1)))
+        population = Population.over(moved, calibration.schema.design.average)
         changed = loadings(replace(calibration, model=moved, population=population))
         return (changed - at).to_numpy() / _STEP
 

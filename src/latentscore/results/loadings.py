@@ -20,7 +20,7 @@ class Responses(NamedTuple):
     @classmethod
     def of(cls, calibration: Calibration) -> "Responses":
         model, population = calibration.model, calibration.population
-        average = np.eye(1, len(calibration.schema.design.names))
+        average = calibration.schema.design.average
         slopes = np.zeros((len(model.items), len(model.dimensions)))
         residuals = np.zeros(len(model.items))
         for c, (share, mean, covariance) in enumerate(zip(*population, strict=True)):

@@ -12,6 +12,7 @@ import pandas as pd
 from latentscore.data.messages import listed
 from latentscore.inference.tiled import Tiled
 from latentscore.model import Kind, Status
+from latentscore.model.spec import is_auto
 from latentscore.results import tables
 from latentscore.results.calibration import Calibration
 from latentscore.results.labels import design_at
@@ -197,7 +198,7 @@ def _scale(calibration: Calibration) -> str:
     if "link" in calibration.reports:
         return "linked to another calibration's"
     table = calibration.model.table
-    held = set(table.kind[table.status == Status.SCALE].tolist())
+    held = set(table.kind[table.has(Status.SCALE)].tolist())
     if Kind.MEAN not in held:
         return "set by the fixed parameters"
     rule = SCALES[calibration.scale_rule]
@@ -223,7 +224,7 @@ def _notes(calibration: Calibration, sections: dict[str, pd.DataFrame]) -> list[
             if "DIF" in sections
             else "A search found no DIF. In a small sample it finds only large effects."
         )
-    is_shrunk = calibration.options.get("mean") == "auto" or calibration.options.get("shrinkage")
+    is_shrunk = is_auto(calibration.options.get("mean")) or calibration.options.get("shrinkage")
     if is_shrunk and calibration.statistics and calibration.model.table.is_impact.any():
         notes.append(
             "Weak effects on the latent distribution are shrunk towards 0. Their standard errors "

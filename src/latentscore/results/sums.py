@@ -65,7 +65,7 @@ class SumScores:
         self._model, self._curves, self._nodes = model, model.curves, shared_nodes(model, design)
         first, pattern = distinct(design)
         self._design, self._weights = design[first], np.bincount(pattern, weights)
-        with_dif = set(model.table.item[model.table.is_dif].tolist())
+        with_dif = model.table.items_with_dif
         self._with_dif = [index for index in items if index in with_dif]
         self._plain = [index for index in items if index not in with_dif]
         self._n_sums = self._count_sums(items)

@@ -122,7 +122,7 @@ def ml(
 
 
 def estimate(
-    model: Any, X: Any, covariates: Any, method: str, impact: bool, combine: str
+    model: Any, X: Any, covariates: Any, method: str, impact: bool, combine: str = "average"
 ) -> pd.DataFrame:
     check_choice("method", method, METHODS)
     check_choice("combine", combine, ("average", "modal"))

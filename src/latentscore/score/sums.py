@@ -130,8 +130,7 @@ def _population(
         return model, design_at(calibration.schema, covariates), np.ones(1)
     if calibration.training is not None:
         sample = calibration.sample()
-        weights = np.ones(len(sample.valid)) if sample.weights is None else sample.weights
-        return model, sample.design[sample.valid], weights[sample.valid]
+        return model, sample.design[sample.valid], sample.counted_weights()[sample.valid]
     if np.isin(model.table.item[model.table.is_dif], items).any():
         raise InputError(
             "This model has DIF, so a sum's meaning depends on the covariates, and it holds no "

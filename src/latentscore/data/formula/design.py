@@ -84,9 +84,14 @@ class Design:
         return {name: source.levels for name, source in self.sources.items() if source.levels}
 
     @property
+    def average(self) -> np.ndarray:
+        """The standardised row of someone whose raw columns are at their `centre`."""
+        return np.eye(1, len(self.centre))
+
+    @property
     def origin(self) -> np.ndarray:
         """The standardised row of someone whose raw columns are all 0."""
-        return np.eye(1, len(self.centre)) - self.centre / self.scale
+        return self.average - self.centre / self.scale
 
     def typical(self) -> dict[str, Label]:
         """Each covariate's mean or commonest level."""

@@ -33,10 +33,8 @@ def _on_window(
 ) -> Any:
     table, items = partition.table, [book.items[j] for j in chosen]
     # One answer has no other to be compared with.
-    answers, is_chosen = (
-        partition.coded(book).answers.listed(),
-        np.isin(range(len(book.items)), chosen),
-    )
+    answers = partition.coded(book).answers.listed()
+    is_chosen = np.isin(range(len(book.items)), chosen)
     is_telling = answers.sums(is_chosen[answers.items]) > 1
     rows = spread_out(np.flatnonzero(is_telling & partition.fitted(book)), _MOST_PEOPLE)
     if table.sparse is None:

@@ -9,12 +9,11 @@ from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import AnchorWarning, warn
 from latentscore.fit.anchors.drift import SMALLEST_DRIFT, Gaps, find_drift
 from latentscore.fit.anchors.pairs import Line, Pairs
-from latentscore.fit.job import Controls
+from latentscore.fit.job import Controls, optimum_of
 from latentscore.fit.optimiser import Ascent
 from latentscore.fit.problem import Problem, Settings
-from latentscore.fit.progress import Progress
-from latentscore.inference.scale import Optimum
-from latentscore.model import Kind, Model, ParameterTable, Prior, Row, Status
+from latentscore.fit.refits.climb import refitting
+from latentscore.model import Kind, Model, Prior, Row, Status
 from latentscore.model.constraints import ParameterMap
 from latentscore.model.parameters import same_as
 from latentscore.results.calibration import Calibration, calibration_of
@@ -30,9 +29,8 @@ def check_anchors(calibration: Calibration, fixed: Any, controls: Controls) -> N
     groups = {} if model.has_classes else _anchors_by_dimension(model)
     if not 0 < len(anchors := [j for own in groups.values() for j in own]) <= MOST_ANCHORS:
         return
-    with serial_blas(), Progress("Checking the anchors") as progress:
-        settings = Settings(controls.tol, controls.max_iter, progress, limits_rare_rows=False)
-        new = _with_free_anchors(calibration, anchors, settings)
+    with refitting("Checking the anchors", controls.tol, controls.max_iter) as settings:
+        new = _with_free_anchors(calibration, anchors, settings._replace(limits_rare_rows=False))
     old = _lender(fixed, calibration)
     for d, own in groups.items():
         pairs = Pairs.of(old, new, [calibration.item_names[j] for j in own])
@@ -85,18 +83,16 @@ def _with_free_anchors(
     has_free_loadings = np.array([item.family.free_loadings for item in model.items])[table.item]
     is_free = np.isin(table.item, anchors) & (table.column == 0)
     is_free &= table.is_a(Kind.INTERCEPT) | (table.is_slope & has_free_loadings)
-    statuses = [Status.FREE if own else Status.FIXED for own in is_free]
     priors = tuple(
         Prior(same_as(row), model.value(row), _PRIOR_SD)
         for row, own in zip(table.rows, is_free, strict=True)
         if own and model.items[row.item].used
     )
-    model = model.with_table(ParameterTable(dict(zip(table.rows, statuses, strict=True))))
-    model, training = replace(model, priors=priors), calibration.fitted_people("")
-    problem = Problem(model, calibration.runner(), settings)
+    model = replace(model, table=table.with_only_free(is_free), priors=priors)
+    training, problem = (
+        calibration.fitted_people(""),
+        Problem(model, calibration.runner(), settings),
+    )
     solution = Ascent(problem, model, training.optimum.rule).run(_TOLERANCE)
-    size = len(model.dimensions)
-    unmoved = np.zeros((1, size)), np.ones(size)
-    optimum = Optimum(solution.model, solution.rule, problem.penalty, solution.at_edge, *unmoved)
-    training = training._replace(optimum=optimum)
+    training = training._replace(optimum=optimum_of(solution))
     return replace(calibration, model=solution.model, training=training, known_uncertainty=None)

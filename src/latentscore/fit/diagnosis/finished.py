@@ -5,7 +5,6 @@ import pandas as pd
 
 from latentscore.data.messages import listed, shown
 from latentscore.engine.backends.runner import Runner
-from latentscore.engine.blocks import Block, scramble
 from latentscore.exceptions import (
     BoundaryWarning,
     ConvergenceWarning,
@@ -14,6 +13,7 @@ from latentscore.exceptions import (
     warn,
 )
 from latentscore.fit.diagnosis.item_pairs import ItemPairs
+from latentscore.fit.diagnosis.weights import warn_of_counts
 from latentscore.fit.optimiser import Solution
 from latentscore.model import Kind, Model, Status
 from latentscore.model.random_effects import blamed_at_edge
@@ -39,7 +39,7 @@ def diagnose(calibration: Calibration, solution: Solution) -> None:
             ConvergenceWarning,
         )
     if calibration.is_robust and not runner.frequency_weights:
-        _warn_of_counts(calibration.model, runner)
+        warn_of_counts(calibration.model, runner)
     _warn_of_odd_items(calibration, runner)
     if "priors" in calibration.reports:
         _warn_of_priors(calibration.reports["priors"])
@@ -77,7 +77,7 @@ def _why_integration_is_hard(solution: Solution) -> str:
 def _runaway_groups(calibration: Calibration, runner: Runner) -> np.ndarray:
     """Large impact effects that are all but unknown, as for a group at the floor of every item."""
     model, totals, table = calibration.model, runner.totals, calibration.model.table
-    numbers = np.flatnonzero((table.kind == int(Kind.MEAN)) & (table.column > 0))
+    numbers = np.flatnonzero(table.is_a(Kind.MEAN) & (table.column > 0))
     if not len(numbers):
         return numbers
     average = totals.design_mean[None]
@@ -90,7 +90,7 @@ def _runaway_groups(calibration: Calibration, runner: Runner) -> np.ndarray:
         variances = None
     if variances is None:
         return numbers[:0]
-    log_variances = np.flatnonzero(table.kind == int(Kind.LOG_VARIANCE))
+    log_variances = np.flatnonzero(table.is_a(Kind.LOG_VARIANCE))
     is_vague = (np.sqrt(variances[numbers]) > 3 * unit) | (variances[log_variances].max() > 9)
     return numbers[is_large & is_vague]
 
@@ -110,10 +110,8 @@ def _warn_of_vanished_dimensions(calibration: Calibration, n: float) -> bool:
     """Warn of free variances that cannot be told from zero."""
     model, table = calibration.model, calibration.model.table
     small = np.log(max(0.15, 15 / np.sqrt(n * len(model.items))))
-    is_variance = (table.kind == int(Kind.LOG_VARIANCE)) & (table.column == 0)
-    suspects = np.flatnonzero(
-        is_variance & (table.status == int(Status.FREE)) & (model.values < small)
-    )
+    is_variance = table.is_baseline(Kind.LOG_VARIANCE)
+    suspects = np.flatnonzero(is_variance & table.has(Status.FREE) & (model.values < small))
     vanished = False
     for number in suspects:
         try:
@@ -166,30 +164,3 @@ def _warn_of_priors(report: pd.DataFrame) -> None:
         "summary() lists them. For plain maximum likelihood, set prior=None.",
         BoundaryWarning,
     )
-
-
-def _warn_of_counts(model: Model, runner: Runner) -> None:
-    """A table of counts has whole weights, and no row twice although people's rows would be."""
-    n, sizes = runner.totals.n_rows, [len(item.used) or np.inf for item in model.items]
-    n_fractions, n_ones = runner.total(_fractions_and_ones)
-    n_patterns = runner.totals.n_patterns(model.table.column)
-    would_repeat = 2 * np.log(n) - np.log(sizes).sum() - np.log(n_patterns) > np.log(10)
-    may_be_counts = not n_fractions and n_ones < n and (would_repeat or n_ones > 0.6 * n)
-    if may_be_counts and not runner.total(_repeated_rows):
-        warn(
-            "sample_weight looks like counts of people: it holds whole numbers, and no two rows "
-            f"are alike. As sampling weights, they make this a sample of {n:,}. If they count "
-            f"{runner.totals.total_weight:,.0f} people, set weight_type='frequency'.",
-            DataWarning,
-        )
-
-
-def _fractions_and_ones(block: Block) -> np.ndarray:
-    return np.count_nonzero([block.rows.weights % 1, block.rows.weights == 1], axis=1)
-
-
-def _repeated_rows(block: Block) -> int:
-    answers, patterns = block.answers.listed(), block.rows.cell_pattern[block.cell_of_row]
-    keys = scramble(block.answer_keys.first_answer[answers.items] + answers.codes)
-    keys = scramble(keys ^ answers.values.view(np.uint64)) if len(answers.values) else keys
-    return len(patterns) - len(np.unique(answers.sums(keys) + scramble(-1 - patterns)))

@@ -194,11 +194,9 @@ class DifTester:
             )
         is_estimated = np.zeros(len(table), bool)
         is_estimated[[table.number[row] for row in fit.model.table.rows]] = ~fit.at_edge & (
-            fit.model.table.status == Status.FREE
+            fit.model.table.has(Status.FREE)
         )
-        inverse, undetermined = invert(
-            curvature._replace(score_covariance=None), is_estimated[layout.parameters.free_rows]
-        )
+        inverse, undetermined = invert(curvature, is_estimated[layout.parameters.free_rows])
         numbers = np.array([table.number[row] for row in rows])
         free = layout.parameters.free_of_row[numbers]
         is_new = np.array([row not in fit.model.table.number for row in rows])

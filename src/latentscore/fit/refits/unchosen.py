@@ -2,11 +2,10 @@
 
 from dataclasses import replace
 
-from latentscore.fit.optimiser import Ascent
-from latentscore.fit.problem import Problem, Settings
-from latentscore.fit.release import released
+from latentscore.fit.job import optimum_of
+from latentscore.fit.problem import Settings
+from latentscore.fit.refits.climb import climbed_again
 from latentscore.fit.search.shrinkage import unshrunk
-from latentscore.inference.scale import Optimum
 from latentscore.model import Kind, Row
 from latentscore.model.spec import is_auto
 from latentscore.results.calibration import Calibration
@@ -27,14 +26,11 @@ def with_impact_in_full(calibration: Calibration, settings: Settings) -> Calibra
     model = unshrunk(fitted).with_free(row for row in rows if row not in fitted.table.number)
     if (model.priors, model.table.rows) == (fitted.priors, fitted.table.rows):
         return calibration
-    problem = Problem(model, calibration.runner(), settings)
-    solution = released(Ascent(problem, model, optimum.rule).finish())
-    penalty = solution.problem.penalty
-    optimum = Optimum(solution.model, solution.rule, penalty, solution.at_edge, *optimum[4:])
+    solution = climbed_again(model, optimum, calibration.runner(), settings)
     return replace(
         calibration,
         model=solution.model,
-        training=training._replace(optimum=optimum),
+        training=training._replace(optimum=optimum_of(solution, optimum)),
         statistics=statistics._replace(
             loglik=solution.loglik / statistics.weight_factor,
             n_params=model.table.n_free,

@@ -9,7 +9,7 @@ from latentscore.engine.layout import Layout
 from latentscore.fit.job import Fit, Job
 from latentscore.fit.optimiser import Solution
 from latentscore.fit.priors import with_stated_priors
-from latentscore.model import FAMILIES, Kind, Model, ParameterTable, Row, Status
+from latentscore.model import FAMILIES, Kind, Model, Row, Status
 from latentscore.model.families.negative_binomial import DISPERSION
 
 _CLEAR = 3.5  # standard errors
@@ -45,8 +45,7 @@ def _is_overdispersed(solution: Solution, counts: list[int]) -> bool:
     """Whether their intercepts' scores vary more than the information says (White, 1982)."""
     model, runner, table = solution.model, solution.problem.runner, solution.model.table
     is_tested = table.is_baseline(Kind.INTERCEPT) & np.isin(table.item, counts)
-    statuses = [Status.FREE if own else Status.FIXED for own in is_tested]
-    model = model.with_table(ParameterTable(dict(zip(table.rows, statuses, strict=True))))
+    model = replace(model, table=table.with_only_free(is_tested))
     arguments = model, Layout(model), solution.rule
     squares, observed = (
         runner.total(information, *arguments, False, is_observed).matrix.diagonal()

@@ -20,8 +20,7 @@ _ABRUPT_COUNT, _ABRUPT_SHARE = 50, 0.1
 
 def facets_of(spec: ModelSpec, schema: Schema) -> Facets | None:
     """None if the items share nothing."""
-    types = spec.item_type.values() if isinstance(spec.item_type, Mapping) else [spec.item_type]
-    if not spec.uses_item_covariates and "rating" not in types:
+    if not spec.uses_item_covariates and not spec.has_type("rating"):
         return None
     if isinstance(spec.prior, Mapping) and "intercept" in spec.prior:
         raise InputError("Items that share their parameters take no prior on 'intercept'.")

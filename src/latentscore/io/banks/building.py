@@ -26,7 +26,6 @@ from latentscore.io.banks.values import check_values
 from latentscore.model import Kind, Model, ParameterTable, Population, Status
 from latentscore.model.bifactor import nested_in, uncorrelated
 from latentscore.model.building import build
-from latentscore.model.population import moment_sums
 from latentscore.model.spec import ModelSpec
 from latentscore.results.calibration import Calibration
 from latentscore.results.naming import describe
@@ -120,8 +119,7 @@ def _population(model: Model, schema: Schema, bank: Bank, priors: dict[Kind, flo
     model = model.with_known(
         assumed | known_values(Bank(marginal), model, schema, is_complete=True)
     )
-    constant = np.eye(1, len(schema.design.names))
-    return Population.from_sums(moment_sums(model, constant, np.ones(1)))
+    return Population.over(model, schema.design.average)
 
 
 def _options(item: Any, bank: Bank, spec: ModelSpec) -> list[Any]:

@@ -62,7 +62,7 @@ def known_values(bank: Bank, model: Model, schema: Schema, is_complete: bool) ->
                 thresholds.setdefault(row._replace(position=0), []).append(row)
     for first, rows in thresholds.items():
         slope = first._replace(kind=Kind.LOADING, position=model.items[first.item].dimensions[0])
-        if slope not in known and model.table.status[model.table.number[slope]] != Status.FIXED:
+        if slope not in known and model.table.status_of(slope) != Status.FIXED:
             raise InputError(
                 f"The table of parameters lacks the discrimination of "
                 f"{shown(schema.items[first.item].name)}, without which a difficulty has no "

@@ -42,7 +42,7 @@ def check_sizes(model: Model, schema: Schema, is_fitted: bool) -> None:
     design = schema.design
     if design.sources and not is_fitted:  # nothing says which covariates are usual
         return
-    usual = np.eye(1, len(design.names))
+    usual = design.average
     if design.sources:
         usual = design.matrix([design.typical()])
         steps = np.eye(usual.size)[1:]

@@ -136,10 +136,8 @@ def _report(name: str, saved: Any) -> pd.DataFrame:
 def _covariance(saved: Any, model: Model) -> Uncertainty:
     size = len(model.table)
     if isinstance(saved, dict) and "tiles" in saved:
-        (undetermined, tiles), tiled = (
-            read_fields(saved, "undetermined", "tiles"),
-            Tiled(model.table),
-        )
+        undetermined, tiles = read_fields(saved, "undetermined", "tiles")
+        tiled = Tiled(model.table)
         tiled.entries[:] = _from_text(tiles, len(tiled.entries))
         require(bool(np.isfinite(tiled.entries).all()), "covariance", tiles)
         return Uncertainty(tiled, np.isin(np.arange(size), _row_numbers(undetermined, size)))

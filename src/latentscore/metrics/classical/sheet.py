@@ -78,7 +78,7 @@ def _options(schema: Schema, table: Table) -> np.ndarray:
 
 def _in_parts(schema: Schema, sample: Sample, options: np.ndarray) -> Iterator[Rows]:
     items = schema.items
-    weights = sample.valid * (1.0 if sample.weights is None else sample.weights)
+    weights = sample.counted_weights()
     counted, step = np.flatnonzero(weights), max(_CELLS_AT_ONCE // len(items), 2000)
     table = np.zeros((len(items), 1 + max(len(item.used) for item in items)))
     for row, item in zip(table, items, strict=True):

@@ -156,7 +156,7 @@ def dif_score_shift(
     blind.calibration_ = replace(
         calibration, model=fitted.with_values(np.where(fitted.table.is_dif, 0.0, fitted.values))
     )
-    corrected, raw = (estimate(m, X, covariates, method, impact, "average") for m in (model, blind))
+    corrected, raw = (estimate(m, X, covariates, method, impact) for m in (model, blind))
     columns: dict[str, Any] = {}
     for name in fitted.dimensions:
         shift = corrected[name] - raw[name]

@@ -6,13 +6,12 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.checks import check_choice
-from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
-from latentscore.fit.problem import Settings
-from latentscore.fit.progress import Progress
+from latentscore.fit.refits.climb import refitting
 from latentscore.fit.refits.hypotheses import DifTester, Hypothesis, all_terms
 from latentscore.model.items import item_numbers
 from latentscore.model.parameters import SLOPES
+from latentscore.model.spec import is_auto
 from latentscore.results.calibration import calibration_of
 
 
@@ -70,7 +69,7 @@ def dif_tests(
             "MNLFA(dif=None) with the covariates, and test that."
         )
     chosen = all_terms(schema.design) if terms is None else schema.design.terms(terms)
-    if terms is None and calibration.options.get("mean") == "auto":
+    if terms is None and is_auto(calibration.options.get("mean")):
         # The bends and products that "auto" gave the mean were never meant as terms for DIF.
         table, mains = calibration.model.table, schema.design.columns(".")
         in_dif, in_impact = table.column[table.is_dif], table.column[table.is_impact]
@@ -82,8 +81,8 @@ def dif_tests(
     else:
         numbers = list(dict.fromkeys(item_numbers(items, schema, "items")))
 
-    with serial_blas(), Progress("Testing for DIF") as progress:
-        tester = DifTester(calibration, Settings(model.tol, model.max_iter, progress))
+    with refitting("Testing for DIF", model.tol, model.max_iter) as settings:
+        tester = DifTester(calibration, settings)
         hypotheses = tester.hypotheses(
             numbers, chosen, kind, getattr(model, "threshold_dif", False)
         )

@@ -89,7 +89,7 @@ def _as_graded(calibration: Calibration) -> np.ndarray:
     """Standardised loadings. Those of single steps are stretched to the polyserial correlation."""
     model, (mean, covariance) = calibration.model, calibration.population.pooled()
     pattern = loadings(calibration).to_numpy(copy=True)
-    average, z = np.eye(1, len(calibration.schema.design.names)), np.linspace(-6, 6, 121)
+    average, z = calibration.schema.design.average, np.linspace(-6, 6, 121)
     weights = softmax(-(z**2) / 2)
     for j, item in enumerate(model.items):
         if sum(item.used) < 3 or isinstance(item.family, Graded) or not pattern[j].any():

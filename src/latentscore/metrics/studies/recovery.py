@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import linear_sum_assignment
 
 from latentscore.data.checks import check_choice
 from latentscore.data.tables.table import aligned
@@ -63,6 +64,43 @@ def recovery(true: Any, estimated: Any, *, align: str = "none") -> pd.Series:
     mse = errors @ errors / len(errors)
     values = [correlation, errors.mean(), np.abs(errors).mean(), mse, np.sqrt(mse)]
     return pd.Series(np.array(values), index=_MEASURES.view())
+
+
+def assignment_accuracy(true: Any, estimated: Any) -> float:
+    """The share of people in their true class, once the classes are matched in the best way.
+
+    Parameters
+    ----------
+    true : array-like of shape (n,)
+        The true classes, such as a simulated sample's ``classes``.
+    estimated : array-like of shape (n,), or the frame that ``MixedPCM.score()`` returns
+        The labels, and the number of classes, may differ from those of `true`. Two pandas objects
+        are matched by index label. People with a missing class are left out.
+
+    Examples
+    --------
+    >>> from latentscore import metrics
+    >>> metrics.assignment_accuracy(["a", "a", "b", "b"], [1, 1, 0, 1])
+    0.75
+    """
+    if isinstance(estimated, pd.DataFrame) and "class" in estimated:
+        estimated = estimated["class"]
+    if np.ndim(true) != 1 or np.shape(true) != np.shape(estimated):
+        raise InputError(
+            "true and estimated must each hold one class for each person, but their shapes are "
+            f"{np.shape(true)} and {np.shape(estimated)}."
+        )
+    if isinstance(true, pd.Series) and isinstance(estimated, pd.Series):
+        estimated = aligned(estimated, true.index, "estimated", to="true")
+    codes = np.array([pd.factorize(pd.Series(labels))[0] for labels in (true, estimated)])
+    codes = codes[:, (codes >= 0).all(axis=0)]
+    if not codes.size:
+        raise InputError("Nobody has both a true class and an estimated one.")
+    if codes.max() >= 1000:
+        raise InputError("There are over 1,000 different labels. Pass classes, not scores.")
+    table = np.zeros(codes.max(axis=1) + 1)
+    np.add.at(table, tuple(codes), 1)
+    return float(table[linear_sum_assignment(table, maximize=True)].sum() / table.sum())
 
 
 def _pair(true: Any, estimated: Any) -> tuple[np.ndarray, np.ndarray]:

@@ -89,10 +89,8 @@ def survey_estimate(
         raise InputError("Nobody has all values, a group and a positive weight.")
     members = [np.flatnonzero(codes == code) for code in range(len(levels))]
     if statistic is None:
-        estimate, quantities = (
-            _means(draws, members),
-            pd.Index(names if len(names) > 1 else ["mean"]),
-        )
+        estimate = _means(draws, members)
+        quantities = pd.Index(names if len(names) > 1 else ["mean"])
     else:
         estimate, quantities = _own(statistic, draws, names, members, index, whole)
     (replicates, df), estimates = _replicates(table), estimate(whole)

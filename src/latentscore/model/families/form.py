@@ -5,7 +5,7 @@ of 0, and says which parts and predictors each answer involves. The kernels and 
 from that one description.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +40,13 @@ class Form(NamedTuple):
 def numeric_form(n_dimensions: int) -> Form:
     """The form of an item with one predictor and a density of its own."""
     return Form(np.ones((1, n_dimensions)), np.ones(1), (0,), (range(1),), (Answer((0,)),))
+
+
+def steps_form(n_dimensions: int, categories: Sequence[int], answers: Sequence[Answer]) -> Form:
+    """A binary part for the step up to each of these categories, all with the same loadings."""
+    n = len(categories)
+    parts = tuple(range(step, step + 1) for step in range(n))
+    return Form(np.ones((n, n_dimensions)), np.ones(n), tuple(categories), parts, tuple(answers))
 
 
 def hidden_states(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from latentscore.model.families.base import Family, Item, Tally
-from latentscore.model.families.form import Answer, Form
+from latentscore.model.families.form import Answer, Form, steps_form
 
 
 class Graded(Family):
@@ -26,13 +26,7 @@ class Graded(Family):
                 answers.append(Answer((step,), passed))
             else:
                 answers.append(Answer((step, step + 1), passed, gap=(step, step + 1)))
-        return Form(
-            scoring=np.ones((n, len(item.dimensions))),
-            shift=np.ones(n),
-            categories=tuple(categories),
-            parts=tuple(range(step, step + 1) for step in range(n)),
-            answers=tuple(answers),
-        )
+        return steps_form(len(item.dimensions), categories, answers)
 
     def starting_intercepts(self, item: Item, tally: Tally) -> np.ndarray:
         counts = tally.counts[np.array(item.used)] + 0.5

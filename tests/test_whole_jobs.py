@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from latentscore import MNLFA, TwoPL, adaptive, from_long, linking, metrics, plot, simulate
-from latentscore.exceptions import AnchorWarning, InputError
+from latentscore.exceptions import AnchorWarning, DataWarning, InputError
 
 POOLED = simulate.pooled_studies(n=1500, dif_share=1 / 3, random_state=0)
 X = POOLED.X
@@ -29,6 +29,11 @@ def test_a_country_in_the_design_is_still_searched_for_dif(design):
     data = X.assign(country=PEOPLE["country"], school=np.arange(len(X)) % 100)
     model = MNLFA(items=list(X), mean="country", variance="country").fit(data, **design)
     assert set(model.dif_["item"]) == {"item5", "item11"}
+
+
+def test_a_covariate_that_the_design_took_is_named():
+    with pytest.warns(DataWarning, match="no covariates, as 'country'"):
+        MNLFA().fit(X, PEOPLE[["country"]], strata="country")
 
 
 def test_groups_of_several_columns():

@@ -113,6 +113,12 @@ def assign_roles(
         row_numbers += [name for name in dot if is_saved_index(name)]
         dot += [name for name in map(str, header.X) if name in named and name not in beside]
         dot = [name for name in dict.fromkeys(dot) if name not in (*row_numbers, *reserved)]
+        if beside and not (dot or named) and options.group is None and {*beside} <= reserved:
+            warn(
+                f"The model has no covariates, as {listed(beside)} only weigh or group the rows. "
+                "To compare groups by one of them too, name it in mean and variance.",
+                DataWarning,
+            )
         reached = factors([Node("name", name) for name in dot])
         usages = {x: usages.get(x, Usage()) for node in reached for x in node.covariates()}
     if row_numbers:

@@ -43,7 +43,7 @@ _SHARED_DOCS = """items : list of column names, optional
         Parameters to hold at known values, in a form that `from_parameters` takes. They put the
         fit on the scale from which they come. If they are all there, `fit` only evaluates them.
     prior : "auto", None or mapping, default="auto"
-        "auto" is plain maximum likelihood wherever the data determine a parameter, and keeps the
+        "auto" puts no prior on a parameter that the data determine, and a weak one keeps the
         others sensible. None is no prior. A mapping from "loading", "log_loading", "intercept",
         "guessing" or "upper" (their logits) or "dispersion" (its log) to (mean, SD) states normal
         priors, and no others apply. Under "auto", the last three always have one.

@@ -161,6 +161,6 @@ def _warn_of_priors(report: pd.DataFrame) -> None:
         parts.append(f"{'parameters of ' * is_long}{names} ({reason})")
     warn(
         f"The data do not determine {'; '.join(parts)}. Priors keep these estimates sensible, and "
-        "summary() lists them. For plain maximum likelihood, set prior=None.",
+        "summary() lists them. To fit without them, set prior=None.",
         BoundaryWarning,
     )

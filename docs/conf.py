@@ -1,11 +1,14 @@
 """Sphinx settings. Build with: sphinx-build -W docs docs/_build/html"""
 
 import os
+import warnings
 
 import latentscore
 
 # Progress bars would end up in the examples' output.
 os.environ["TQDM_DISABLE"] = "1"
+# And so would the builder's paths.
+warnings.formatwarning = lambda message, category, *_, **__: f"{category.__name__}: {message}\n"
 
 project = "latentscore"
 author = "The latentscore developers"

@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 
-from latentscore import ThreePL, TwoPL, metrics, plot
+from latentscore import ThreePL, TwoPL, linking, metrics, plot, simulate
 
 rng = np.random.default_rng(0)
 n, items = 3000, [f"q{j}" for j in range(1, 25)]
@@ -79,3 +79,26 @@ scores = model.score(answers)
 number_right = (answers == pd.Series(key)).drop(columns="q3").sum(axis=1)
 print(scores.head(3).round(2))
 print(scores[["theta"]].assign(number_right=number_right).corrwith(pd.Series(ability)).round(3))
+
+# %%
+# Equate next year's exam
+# -----------------------
+# Next year's candidates are 0.3 better. Their exam keeps twelve of the questions, and adds eleven
+# harder ones. Two of the twelve have leaked.
+
+bank = model.item_parameters()[["discrimination", "difficulty", "guessing"]]
+fresh = bank[12:].rename(index="new_{}".format).eval("difficulty = difficulty + 0.5")
+bank = pd.concat([bank[:12], fresh])
+bank.loc[["q2", "q9"], "difficulty"] -= 0.8
+theta = rng.normal(0.3, 1, n)
+next_year = simulate.from_model(ThreePL.from_parameters(bank), theta=theta, random_state=0).X
+
+link = linking.link(ThreePL().fit(next_year), model)
+print(link)
+plot.drift(link)
+
+# %%
+# The link sets the leaked questions aside. This table gives the number right on the old exam that
+# each number right on the new one is worth.
+
+print(linking.equate(link.model, None, None, to_model=model).loc[10:16].round(1))

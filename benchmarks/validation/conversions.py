@@ -1,6 +1,6 @@
 """Run the code in docs/coming_from.md, and check how it says that parameters convert.
 
-Needs Rscript (or $RSCRIPT) with mirt, TAM and jsonlite.
+Needs Rscript (or $RSCRIPT) with mirt, TAM, lavaan, lme4 and jsonlite.
 """
 
 import json
@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 PAGE = Path(__file__).resolve().parents[2] / "docs" / "coming_from.md"
-TABLES = ["binary", "people", "ratings", "two_kinds"]
+TABLES = ["binary", "people", "ratings", "two_kinds", "measures"]
 BANKS = {"2pl": "binary", "graded": "ratings", "pcm": "ratings", "gpcm": "ratings"}
 R_START = """
-library(mirt); library(TAM)
+library(mirt); library(TAM); library(lavaan); library(lme4)
 items <- function(m, pattern, ...) {
   all <- coef(m, simplify = TRUE, ...)$items
   c(t(all[, grep(pattern, colnames(all))]))
@@ -60,7 +60,17 @@ def claims(fits):
     dif = f"({groups}[[2]]$items - {groups}[[1]]$items)"
     classes = "coef(mirt_mixed, simplify = TRUE)"
     by_class = fits["mixed"].parameters().query("kind == 'intercept'")["estimate"]
+    cfa, rasch, lavaan = fits["cfa"], fits["rasch"], "lavInspect(lavaan_cfa, 'est')"
     return stated | {
+        f"rowSums({lavaan}$lambda)": values(cfa, "loading"),
+        f"c({lavaan}$nu)": values(cfa, "intercept"),
+        f"diag({lavaan}$theta)": np.exp(values(cfa, "log_residual_variance")),
+        f"{lavaan}$psi[1, 2]": values(cfa, "correlation"),
+        "c(t(lavInspect(lavaan_cfa, 'std')$lambda))": cfa.loadings_,
+        "c(t(lavPredict(lavaan_cfa)))": cfa.score()[["f", "g"]],
+        "lme4::fixef(lme4_rasch)": values(rasch, "intercept"),
+        "c(VarCorr(lme4_rasch)$person)": np.exp(values(rasch, "log_variance")),
+        "lme4::ranef(lme4_rasch)$person[, 1]": rasch.score(method="map")["theta"],
         "coef(mirt_pcm)$GroupPars[, 'COV_11']": np.exp(values(fits["pcm"], "log_variance")),
         "c(tam_pcm$variance)": np.exp(values(fits["pcm"], "log_variance")),
         "tam.wle(tam_pcm)$theta": fits["pcm"].score(method="wle")["theta"],

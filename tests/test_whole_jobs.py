@@ -102,6 +102,11 @@ def test_forms_side_by_side():
             assert_allclose(line.get_ydata(), total**power)
 
 
+def test_an_exams_curves_are_of_right_answers():
+    model = TwoPL(key=["B"] * 12).fit(X.map({0: "A", 1: "B"}.get))
+    assert "right answer" in plot.item_curves(model, ax=Figure().subplots()).get_ylabel()
+
+
 def test_the_figure_of_drift():
     old = pd.DataFrame({"discrimination": 1.0, "difficulty": np.linspace(-1, 1, 8)})
     old.index = [("form", k) for k in range(8)]

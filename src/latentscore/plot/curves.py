@@ -76,7 +76,8 @@ def item_curves(
     label = "Expected answer" if numeric or scale else "Expected category (0 is the lowest)"
     is_probability = len(scale) == 2 and (scale == (0, 1) or not numeric)
     if is_probability:
-        label = f"Probability of answering {scale[1]}"
+        is_exam = all(calibration.schema.items[j].key is not None for j in numbers)
+        label = f"Probability of {'a right answer' if is_exam else f'answering {scale[1]}'}"
     ax = _prepare(ax, calibration, axis, theta, label, len(numbers))
     if scale:
         ticks = np.array(scale if numeric else range(len(scale)), float)

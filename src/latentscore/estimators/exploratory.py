@@ -1,6 +1,7 @@
 """Factors that the data choose."""
 
 from collections.abc import Mapping
+from dataclasses import field
 from typing import Any
 
 import pandas as pd
@@ -51,9 +52,9 @@ class ExploratoryFactors(Estimator):
     (3, ['F1', 'F1_se'])
     """
 
-    n_factors: Any = "auto"
-    rotation: str | None = "oblimin"
-    item_type: Any = "auto"
+    n_factors: Any = field(default="auto", kw_only=False)
+    rotation: str | None = field(default="oblimin", kw_only=False)
+    item_type: Any = field(default="auto", kw_only=False)
 
     def _spec(self) -> ModelSpec:
         size = self.n_factors

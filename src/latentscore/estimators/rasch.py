@@ -1,6 +1,6 @@
 """Rasch models, whose items may share steps and have a formula for their difficulty."""
 
-from dataclasses import replace
+from dataclasses import field, replace
 from typing import Any, ClassVar, Self
 
 import pandas as pd
@@ -27,10 +27,9 @@ _FACET_DOCS = """difficulty : str, optional
         `from_long` are item covariates too, and the rows may be the levels of one of them."""
 
 
-@options
 class Rasch(Estimator):
-    difficulty: str | None = None
-    item_covariates: Any = None
+    difficulty: str | None
+    item_covariates: Any
 
     _item_type: ClassVar[str]
 
@@ -151,7 +150,9 @@ class PartialCredit(Rasch):
     (10, 3)
     """
 
-    steps: str | None = None
+    difficulty: str | None = field(default=None, kw_only=False)
+    steps: str | None = field(default=None, kw_only=False)
+    item_covariates: Any = field(default=None, kw_only=False)
 
     _item_type = "pcm"
 
@@ -174,5 +175,8 @@ class RatingScale(Rasch):
     >>> RatingScale().fit(X).n_params_
     13
     """
+
+    difficulty: str | None = field(default=None, kw_only=False)
+    item_covariates: Any = field(default=None, kw_only=False)
 
     _item_type = "rating"

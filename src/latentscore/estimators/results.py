@@ -52,6 +52,7 @@ class Results:
         """A row for each item, as discrimination and difficulty or thresholds.
 
         The difficulty is the mean of the thresholds, and NaN if nobody chose an end of the scale.
+        With several dimensions they are on the item's first, or on its largest exploratory factor.
         An item is NaN for a group that `not_estimable_` names.
 
         Parameters

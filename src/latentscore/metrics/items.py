@@ -162,7 +162,7 @@ def _cuts(people: Respondents, moments: Posterior) -> np.ndarray:
     for part in chunks(len(rows), 1 + answers.codes.size // answers.shape[0]):
         given = answers.take(rows[part]).given()
         totals += (powers[..., part].reshape(3 * len(scores), -1) @ given).reshape(totals.shape)
-    own = totals[:, [item.dimensions[0] for item in items], np.arange(len(items)), None]
+    own = totals[:, people.calibration.main_dimensions, np.arange(len(items)), None]
     mean, square = own[1:] / np.maximum(own[0], _TINY)
     return mean + np.sqrt(np.maximum(square - mean**2, 0)) * _CUTS
 
@@ -181,7 +181,7 @@ def _functions(item: Curve, answers: np.ndarray, theta: np.ndarray) -> np.ndarra
     plain = [squared, variance, squared / variance, item.fourth_moment - variance**2, kurtosis - 1]
     # Dividing the posterior by this answer's likelihood leaves that of the other answers.
     undo = np.exp(np.minimum(-item.log_density(answers), 300))
-    predicted: list[Any] = [1.0, theta[..., item.item.dimensions[0]]]
+    predicted: list[Any] = [1.0, theta]
     predicted += (
         list(item.probabilities) if item.item.used else [item.mean, variance + item.mean**2]
     )

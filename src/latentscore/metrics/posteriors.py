@@ -17,7 +17,7 @@ from latentscore.model import Curve
 _MOST_SHARED_NODES = 4000
 _NUMBERS_FOR_AN_ITEM, _MOST_NUMBERS = 2000, 2**24
 
-# From a curve, answers and θ to values with shape (functions, answers, rows, classes, nodes).
+# From a curve, answers and the trait to values of shape (functions, answers, rows, classes, nodes).
 Functions = Callable[[Curve, np.ndarray, np.ndarray], np.ndarray]
 
 
@@ -57,9 +57,13 @@ class Posteriors:
         else:
             longest = (first.codes >= 0).sum(axis=0).max()
         numbers = np.maximum(longest, size * widest) if self._is_shared else longest * size
-        self.batches = list(
-            even_batches(model, numbers) if numbers.ndim else people.curves.batches(int(numbers))
-        )
+        alike = even_batches(model, numbers) if numbers.ndim else people.curves.batches(int(numbers))
+        self._traits = traits = people.calibration.main_dimensions.tolist()
+        self.batches = [
+            [j for j in batch if traits[j] == trait]
+            for batch in alike
+            for trait in {traits[j] for j in batch}
+        ]
 
     def means(self, functions: Functions, rows: np.ndarray) -> Iterator[tuple[Answers, np.ndarray]]:
         """For each batch, these people's answers and posterior means (functions, items, people)."""
@@ -67,16 +71,17 @@ class Posteriors:
         on_nodes = people.calibration.scorer.on_nodes_by_item(people.sample, rows, self._rule)
         for batch, (who, values, is_real) in zip(self.batches, self._padded(rows), strict=True):
             theta, posterior = on_nodes(batch[0])
-            posterior = posterior.reshape(len(rows), -1)
+            posterior, trait = posterior.reshape(len(rows), -1), self._traits[batch[0]]
             if self._is_shared and batch[0] not in self._with_dif:
                 curve = people.curves.curve(batch, theta, design)
-                means = _grid_means(functions(curve, curve.support, theta), posterior, who, values)
+                table = functions(curve, curve.support, theta[..., trait])
+                means = _grid_means(table, posterior, who, values)
             else:
                 own = theta if self._is_shared else theta[who.ravel()]
                 curve = people.curves.curve(
                     np.repeat(batch, who.shape[1]), own, design[who.ravel()]
                 )
-                table = functions(curve, values.reshape(1, -1, 1, 1), own)
+                table = functions(curve, values.reshape(1, -1, 1, 1), own[..., trait])
                 means = np.einsum(
                     "finq,inq->fin", table.reshape(len(table), *who.shape, -1), posterior[who]
                 )

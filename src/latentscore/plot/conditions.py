@@ -62,7 +62,7 @@ def items_and_axis(
 ) -> tuple[list[int], int]:
     """The numbers of the chosen items, by default all on the dimension, and of the dimension."""
     model, numbers = calibration.model, chosen_items(items, calibration.schema)
-    usual = 0 if items is None else model.items[numbers[0]].dimensions[0]
+    usual = 0 if items is None else int(calibration.main_dimensions[numbers[0]])
     axis = usual if dimension is None else dimension_number(dimension, model)
     if items is None:
         numbers = [j for j in numbers if axis in model.items[j].dimensions]

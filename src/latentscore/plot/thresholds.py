@@ -60,6 +60,8 @@ def person_item_map(
     """
     calibration = calibration_of(model)
     numbers, axis = items_and_axis(calibration, items, dimension)
+    if items is None and calibration.is_exploratory:  # a loading near 0 has no useful threshold
+        numbers = [j for j in numbers if calibration.main_dimensions[j] == axis] or numbers
     cases, name = cases_at(calibration, at, axis), calibration.model.dimensions[axis]
     table = _thresholds(calibration, numbers, axis, cases)
     scores = np.asarray(model.score(X, covariates=covariates, method=method)[name])

@@ -17,6 +17,7 @@ from latentscore.engine.scoring import Scorer
 from latentscore.exceptions import InputError
 from latentscore.inference.by_item import MOST_IN_FULL, goes_by_item, uncertainty_by_item
 from latentscore.inference.covariance import Uncertainty, scaled_uncertainty
+from latentscore.inference.criteria import CRITERIA
 from latentscore.inference.rotation import through_the_rotation
 from latentscore.inference.scale import Optimum
 from latentscore.inference.tiled import Tiled
@@ -87,6 +88,17 @@ class Calibration:
     @property
     def is_exploratory(self) -> bool:
         return "rotation" in self.options
+
+    @cached_property
+    def main_dimensions(self) -> np.ndarray:
+        """Each item's trait: its first dimension, or the rotated factor on which it loads most."""
+        model = self.model
+        main = np.array([item.dimensions[0] for item in model.items])
+        if self.is_exploratory and not CRITERIA[self.options["rotation"]].n_general:
+            for batch in model.curves.batches(1):
+                sizes = abs(model.curves.values(batch, self.schema.design.origin).loadings)
+                main[batch] = np.take(model.items[batch[0]].dimensions, sizes.argmax(axis=1))
+        return main
 
     @cached_property
     def scorer(self) -> Scorer:

@@ -196,7 +196,8 @@ def item_parameters(calibration: Calibration, covariates: Any = None) -> pd.Data
                 ).items():
                     found[name][row] = value
             continue
-        record, thresholds = _textbook_form(item, values, model.dimensions)
+        main = np.equal(item.dimensions, calibration.main_dimensions[batch, None])
+        record, thresholds = _textbook_form(item, values, model.dimensions, main)
         for each, column in zip(
             item.family.own, curves.own_values(batch, design, c).T, strict=True
         ):
@@ -243,11 +244,11 @@ def _by_option(
 
 
 def _textbook_form(
-    item: Item, values: ItemValues, dimensions: tuple[str, ...]
+    item: Item, values: ItemValues, dimensions: tuple[str, ...], main: np.ndarray
 ) -> tuple[dict[str, Any], Any]:
-    """Columns, and thresholds. These are on the item's first dimension, with the others at 0."""
+    """Columns, and thresholds. These are on the item's `main` dimension, with the others at 0."""
     intercepts, loadings, log_variance = values
-    record: dict[str, Any] = {"discrimination": loadings[:, 0]}
+    record: dict[str, Any] = {"discrimination": loadings[main]}
     if len(dimensions) > 1:
         own = dict(zip(item.dimensions, loadings.T, strict=True))
         record |= {f"discrimination_{name}": own.get(d, 0.0) for d, name in enumerate(dimensions)}
@@ -256,7 +257,7 @@ def _textbook_form(
         by_node = -intercepts / np.where(slopes, slopes, np.nan)
         record |= {f"difficulty_{node}": own for node, own in zip(nodes, by_node.T, strict=True)}
     elif item.used:
-        steps, slopes = item.form.categories, loadings[:, :1]
+        steps, slopes = item.form.categories, loadings[main][:, None]
         thresholds = item.family.thresholds(item, intercepts) / np.where(slopes, slopes, np.nan)
         widths = np.subtract(steps, (0, *steps[:-1]))
         record["difficulty"] = thresholds @ widths / steps[-1]

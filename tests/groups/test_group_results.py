@@ -243,16 +243,23 @@ def test_data_that_are_refused(sample):
         growth().fit(X, rows, cluster=rows.index % 7)
 
 
+def test_item_fit_judges_each_row_by_its_own_answers(sample):
+    model = growth(random="1 | id").fit(sample.X, sample.covariates)
+    table = model.parameters().query("not kind.str.startswith('random')")
+    total = np.exp(table.query("kind == 'log_variance'")["estimate"]) + model.random_cov_.iloc[0, 0]
+    table.loc[total.index, "estimate"] = np.log(total)
+    plain = MNLFA(**GROWTH | {"random": None}, fixed=table).fit(sample.X, sample.covariates)
+    squares = ["infit", "outfit", "rmsd"]
+    expected = metrics.item_fit(plain)[squares]
+    np.testing.assert_allclose(metrics.item_fit(model)[squares], expected, atol=1e-4)
+    np.testing.assert_allclose(metrics.q3(model), metrics.q3(plain), atol=1e-5)
+    by_id = metrics.s_x2(model, sample.X, sample.covariates, cluster=sample.covariates["id"])
+    pd.testing.assert_frame_equal(metrics.s_x2(model), by_id)
+
+
 def test_calls_that_are_refused(sample, model):
-    for statistic in (
-        metrics.item_fit,
-        metrics.overall_fit,
-        metrics.q3,
-        metrics.s_x2,
-        metrics.person_fit,
-    ):
-        with pytest.raises(InputError, match="does not support random"):
-            statistic(model)
+    with pytest.raises(InputError, match="need the column 'id'"):
+        metrics.item_fit(model, sample.X, sample.covariates[["time"]])
     with pytest.raises(InputError, match="No row with answers has 9"):
         score.change(model, "time", 0, 9)
     with pytest.raises(InputError, match="a column 'id'"):

@@ -49,7 +49,7 @@ def q3(
     ('item3', 'again')
     """
     check_choice("method", method, METHODS)
-    people = Respondents.of(model, X, covariates, sample_weight)
+    people = Respondents.of(model, X, covariates, sample_weight).one_by_one()
     n_items = len(people.calibration.model.items)
     check_limit("items for Q3", n_items, MAX_ITEMS_IN_PAIRS, "metrics.item_fit has no such limit.")
     posterior = people.posterior(method)

@@ -141,7 +141,7 @@ def _from_the_design(calibration: Calibration, by: Any) -> _Groups | None:
 
 def _appended(model: Any, by: Any) -> _Groups:
     """The groups as further columns of the design."""
-    people = Respondents.of(model, None, None, in_groups=True)
+    people = Respondents.of(model, None, None)
     sample, design = people.sample, people.calibration.schema.design
     labels = group_labels(by, people, None, None)
     codes, names = pd.factorize(labels.where(people.weights > 0), sort=True)

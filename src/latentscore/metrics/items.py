@@ -74,7 +74,7 @@ def item_fit(
         Weights for `X`, of the estimator's `weight_type`. The fitted people keep their own.
     cluster : array-like, optional
         Likewise, as in `TwoPL.fit`. With clusters, ``chi2`` is divided by its design effect, and
-        ``p_value`` is that of Rao and Scott's F test.
+        ``p_value`` is that of Rao and Scott's F test. The groups of `random` count as clusters.
 
     Returns
     -------
@@ -100,7 +100,7 @@ def item_fit(
     >>> bool(fit["infit"].between(0.8, 1.2).all())
     True
     """
-    people = Respondents.of(model, X, covariates, sample_weight, cluster)
+    people = Respondents.of(model, X, covariates, sample_weight, cluster).one_by_one()
     calibration = people.calibration
     if people.clusters is not None:
         size = len(calibration.model.items) * (int(people.clusters.max()) + 1)

@@ -50,7 +50,7 @@ def person_fit(
     True
     """
     check_choice("method", method, METHODS)
-    people = Respondents.of(model, X, covariates)
+    people = Respondents.of(model, X, covariates).one_by_one()
     sample, posterior = people.sample, people.posterior(method)
     table = np.full((len(sample.index), len(_COLUMNS)), np.nan)
     table[:, 0] = n_answers = sample.answers.counts()

@@ -57,7 +57,9 @@ class Posteriors:
         else:
             longest = (first.codes >= 0).sum(axis=0).max()
         numbers = np.maximum(longest, size * widest) if self._is_shared else longest * size
-        alike = even_batches(model, numbers) if numbers.ndim else people.curves.batches(int(numbers))
+        alike = (
+            even_batches(model, numbers) if numbers.ndim else people.curves.batches(int(numbers))
+        )
         self._traits = traits = people.calibration.main_dimensions.tolist()
         self.batches = [
             [j for j in batch if traits[j] == trait]

@@ -81,7 +81,7 @@ def reliability(
         marginal = _marginal(common, chosen, design_at(calibration.schema), np.ones(1))
         return pd.DataFrame({"marginal": marginal, "empirical": np.nan, "n": 0.0}, dimensions)
 
-    people = Respondents.of(model, X, covariates, sample_weight, in_groups=True)
+    people = Respondents.of(model, X, covariates, sample_weight)
     sample = people.sample if items is None else _with_only(people.sample, chosen)
     scores = score_frame(calibration.scorer, method, "average", calibration.n_jobs, sample)
 

@@ -1,7 +1,7 @@
 """The people on whom a model is judged."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,13 +9,14 @@ import numpy as np
 
 from latentscore.data import Sample, as_table
 from latentscore.data.coded import Listed
+from latentscore.data.messages import shown
 from latentscore.engine.scoring import Posterior
 from latentscore.exceptions import InputError
 from latentscore.metrics.by_item import ByItem, even_batches
 from latentscore.metrics.clustered import cluster_numbers
 from latentscore.model.item_curves import ItemCurves
+from latentscore.model.random_effects import row_by_row
 from latentscore.results.calibration import Calibration, calibration_of
-from latentscore.results.random_effects import refuse_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +37,8 @@ class Respondents:
         covariates: Any,
         sample_weight: Any = None,
         cluster: Any = None,
-        *,
-        in_groups: bool = False,
     ) -> "Respondents":
-        """`in_groups` says that the caller's result holds for dependent rows too."""
         calibration = calibration_of(model)
-        if not in_groups:
-            refuse_groups(calibration, "This statistic")
         if sample_weight is None and cluster is None:
             sample = calibration.sample(X, covariates)
         elif X is None:
@@ -67,9 +63,24 @@ class Respondents:
 
     @cached_property
     def clusters(self) -> np.ndarray | None:
-        """Each row's, numbered from 0."""
-        labels = self.sample.clusters
+        """Each row's, numbered from 0. The groups of `random` are clusters too."""
+        labels, group = self.sample.clusters, self.calibration.schema.group
+        if labels is None and group is not None:
+            if self.sample.groups is None:
+                raise InputError(
+                    f"This test allows for the groups of random, so the data need the column "
+                    f"{shown(group)}. Add it."
+                )
+            labels = self.sample.groups.numbers
         return None if labels is None else cluster_numbers(labels, self.weights > 0)
+
+    def one_by_one(self) -> "Respondents":
+        """The same people, with posteriors that take nothing from the other rows of a group."""
+        if not self.calibration.model.n_random_effects:
+            return self
+        model, design = row_by_row(self.calibration.model, self.sample.design)
+        calibration = replace(self.calibration, model=model)
+        return replace(self, calibration=calibration, sample=replace(self.sample, design=design))
 
     def posterior(self, method: str = "eap") -> Posterior:
         return self.calibration.scorer.score(self.sample, method, self.calibration.n_jobs)

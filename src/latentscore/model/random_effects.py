@@ -51,6 +51,18 @@ def raw_factor(model: Model, design: Design) -> np.ndarray:
     return model.random_slopes(np.vstack([design.origin, per_unit[1:]]))
 
 
+def row_by_row(model: Model, design: np.ndarray) -> tuple[Model, np.ndarray]:
+    """A model without random effects that gives each row the same distribution of θ.
+
+    A further design column holds what the effects add to the row's log variance.
+    """
+    added = 2 * np.log(model.latent_sds(design)[:, 0] / model.residual_sd(design))
+    effect = Row(Kind.LOG_VARIANCE, column=design.shape[1])
+    random = [row for row in model.table.rows if row.kind == Kind.RANDOM]
+    table = model.table.changed({effect: Status.FIXED}, without=random)
+    return model.with_table(table).with_known({effect: 1.0}), np.column_stack([design, added])
+
+
 def with_random_starts(model: Model) -> Model:
     """Half of θ's variance lies between groups. The gradient would vanish at a variance of 0."""
     columns = random_columns(model).tolist()

@@ -101,7 +101,7 @@ def one_trait(model: Any, what: str) -> Calibration:
     calibration = calibration_of(model)
     if len(calibration.model.dimensions) > 1 or calibration.model.n_classes > 1:
         raise InputError(
-            f"{what} needs a model with one dimension and no latent classes. Fit each trait by "
-            "itself."
+            f"{what} needs a model with one dimension and no latent classes. Fit one trait's "
+            "items by themselves, as with GradedResponse or PartialCredit."
         )
     return calibration

@@ -24,14 +24,6 @@ def require_groups(calibration: Calibration, what: str) -> None:
         )
 
 
-def refuse_groups(calibration: Calibration, what: str) -> None:
-    if calibration.model.n_random_effects:
-        raise InputError(
-            f"{what} takes the rows to be independent, so it does not support random. Use a fit "
-            "without random to one row from each group, such as the first wave."
-        )
-
-
 def effect_names(calibration: Calibration) -> list[str]:
     names = calibration.schema.design.names
     return ["intercept", *(names[column] for column in random_columns(calibration.model)[1:])]

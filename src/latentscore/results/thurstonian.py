@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import softmax
 
-from latentscore.data.messages import shown
+from latentscore.data.messages import listed, shown
 from latentscore.exceptions import InputError
 from latentscore.model import Item, Kind, Row
 from latentscore.results.calibration import Calibration
@@ -25,7 +25,8 @@ def median_thresholds(calibration: Calibration, confidence: float) -> pd.DataFra
     for j, (item, coding) in enumerate(zip(model.items, codings, strict=True)):
         if item.family.name not in _TYPES:
             raise InputError(
-                f"{shown(coding.name)} is a {item.family.name} item, which has no such thresholds."
+                f"Thurstonian thresholds are given for the item types {listed(_TYPES, 5)}, and "
+                f"{shown(coding.name)} is {item.family.name!r}. See item_parameters()."
             )
         own = [Row(Kind.INTERCEPT, j, k) for k in range(len(item.form.shift))]
         numbers = [model.table.number[row] for row in (*own, Row(Kind.LOADING, j))]

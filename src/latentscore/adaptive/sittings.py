@@ -9,9 +9,8 @@ from latentscore.adaptive.pool import Pool
 from latentscore.adaptive.rules import Rules
 from latentscore.data import Sample
 from latentscore.data.coded import NO_LISTS, Listed, compact, starts_of
-from latentscore.engine.scoring import Scorer
 from latentscore.results.calibration import Calibration
-from latentscore.score.estimates import score_frame
+from latentscore.score.estimates import score_alone
 from latentscore.score.extrapolation import within_range
 
 _FINEST_SD = 0.9  # in steps of the grid; a narrower posterior needs other nodes
@@ -27,12 +26,10 @@ class Sittings:
     ) -> None:
         self._calibration, self._rules, self._pool = calibration, rules, Pool.of(calibration)
         prior, n, self._design = calibration.model, len(design), design
-        # With random effects a prior rests on the rest of the person's group, which is unknown.
-        self._drops_impact = prior.n_random_effects or (
-            prior.table.is_impact.any() and not (has_covariates and rules.options.impact)
-        )
-        prior = self._scorer.model if self._drops_impact else prior
-        distinct = design if prior.table.is_impact.any() else design[:1]
+        has_effects = prior.table.is_impact.any() or prior.n_random_effects
+        self._has_impact = not has_effects or (has_covariates and rules.options.impact)
+        prior = prior if self._has_impact else calibration.scorer_without_impact.model
+        distinct = design if has_effects and self._has_impact else design[:1]
         self._grid = self._pool.grid(prior, distinct, rules.length)
         self.going, self.step = np.arange(n), 0
         self.given, self._answers = (
@@ -46,11 +43,6 @@ class Sittings:
         self._moments = np.tile([1.0, self._pool.centre, 0.0], (n, 1))  # mass, mean and SD
         logs = prior.log_prior(self._grid.theta[None, None, :, None], distinct)[:, 0]
         self._update(self.going, softmax(logs, axis=1), self.going % len(logs))
-
-    @property
-    def _scorer(self) -> Scorer:
-        calibration = self._calibration
-        return calibration.scorer_without_impact if self._drops_impact else calibration.scorer
 
     def choose(self, luck: np.ndarray, overuse: np.ndarray) -> np.ndarray:
         """The next item of each test that is going.
@@ -145,10 +137,8 @@ class Sittings:
         if len(
             rows := np.flatnonzero(~is_exact | self._is_lost | np.isnan(self._answers).all(axis=1))
         ):
-            n_jobs = self._calibration.n_jobs
-            found[rows] = score_frame(
-                self._scorer, method, "average", n_jobs, self.sample(rows)
-            ).iloc[:, :2]
+            scores = score_alone(self._calibration, self.sample(rows), method, self._has_impact)
+            found[rows] = scores[:, :2]
         name = self._calibration.model.dimensions[0]
         return pd.DataFrame(found, columns=[name, f"{name}_se"])
 

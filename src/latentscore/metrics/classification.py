@@ -17,7 +17,7 @@ from latentscore.exceptions import InputError
 from latentscore.model.population import with_common_prior
 from latentscore.results.calibration import Calibration
 from latentscore.results.labels import chosen_items, design_at, one_trait
-from latentscore.score.estimates import METHODS, score_frame
+from latentscore.score.estimates import METHODS, score_alone
 from latentscore.score.reporting import in_population
 from latentscore.simulate.generate import draw_answers
 
@@ -111,8 +111,7 @@ def _two_sittings(
     z = rng.permutation(ndtri((np.arange(n) + 0.5) / n))
     theta = truth.theta_at(z[:, None, None], design)[:, 0]
     # Only among the fitted people do the covariates say anything of θ.
-    has_impact = impact and truth is calibration.model and not truth.n_random_effects
-    scorer = calibration.scorer if has_impact else calibration.scorer_without_impact
+    has_impact = impact and truth is calibration.model
     found = [theta[:, 0]]
     for _ in range(2):
         codes, values = draw_answers(calibration, theta, design, np.zeros(n, int), rng)
@@ -120,7 +119,5 @@ def _two_sittings(
         is_measured = calibration.schema.codebook.is_measured
         answers = Dense(codes, np.ascontiguousarray(values * ~skipped[:, is_measured]), is_measured)
         sample = Sample(pd.RangeIndex(n), compact(answers), design, None, None, np.ones(n, bool))
-        found.append(
-            score_frame(scorer, method, "average", calibration.n_jobs, sample).to_numpy()[:, 0]
-        )
+        found.append(score_alone(calibration, sample, method, has_impact)[:, 0])
     return found

@@ -114,7 +114,7 @@ def _ratio_test(
     smaller = [other for other in fits if statistics[other].n_params < own.n_params]
     nested = [other for other in smaller if is_nested(fits[other], fits[name])]
     if not nested:
-        note = "no smaller model is nested in it with the same dimensions and classes"
+        note = "no smaller model with the same item types, dimensions and classes is nested in it"
         return _Test(note=note if smaller else "")
     against = max(nested, key=lambda k: (not fits[k].follows_search, statistics[k].n_params))
     pair, base = (fits[name], fits[against]), statistics[against]

@@ -28,6 +28,7 @@ from latentscore.inference.scale import Optimum, normalise
 from latentscore.metrics.reliability import group_index, group_labels
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Kind, Model, Row
+from latentscore.model.bifactor import general_factor, groups_mimic_general
 from latentscore.model.spec import ScaleRule
 from latentscore.results.calibration import Calibration, calibration_of
 
@@ -66,7 +67,8 @@ def group_means(model: Any, by: Any) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        A row for each group, with the columns of `score`, on the scale of the scores.
+        A row for each group, with the columns of `score`, on the scale of the scores. Testlets
+        that hold all items have no means of their own, and are NaN.
 
     Examples
     --------
@@ -109,7 +111,8 @@ def group_means(model: Any, by: Any) -> pd.DataFrame:
     means = (means - fit.origin) / fit.unit
     columns: dict[str, np.ndarray] = {}
     for d, name in enumerate(fit.scaled.dimensions):
-        columns |= {name: means[:, d], f"{name}_se": np.sqrt(variances[:, d])}
+        known = 1.0 if d in _with_means(calibration.model) else np.nan
+        columns |= {name: known * means[:, d], f"{name}_se": known * np.sqrt(variances[:, d])}
     return pd.DataFrame(columns, groups.labels)
 
 
@@ -163,6 +166,13 @@ def _appended(model: Any, by: Any) -> _Groups:
     return _Groups(group_index(names, labels), dataset, wider, Indicators.of(wider, columns))
 
 
+def _with_means(model: Model) -> list[int]:
+    """The dimensions whose means can differ. All testlets' together would be the general one's."""
+    general = general_factor(model)
+    is_alone = general is not None and groups_mimic_general(model, general)
+    return [d for d in range(len(model.dimensions)) if d == general or not is_alone]
+
+
 def _with_free_means(
     calibration: Calibration, groups: _Groups, runner: Runner, settings: Settings
 ) -> _Fit:
@@ -172,9 +182,7 @@ def _with_free_means(
     new = set(overlap.independent(present + groups.indicators.columns)) - set(present)
     if not new and model.priors == optimum.model.priors:
         return _Fit(optimum, calibration.model, calibration.scale_rule)
-    model = model.with_free(
-        Row(Kind.MEAN, -1, d, k) for d in range(len(model.dimensions)) for k in new
-    )
+    model = model.with_free(Row(Kind.MEAN, -1, d, k) for d in _with_means(model) for k in new)
     if overlap.unidentified_impact(model):
         raise InputError(
             "These groups share no item that is free of DIF, so their means have no common scale."

@@ -18,7 +18,14 @@ _HEIGHT, _COLUMN_WIDTH = 6.0, 1.9  # inches
 _MOST_LABELS = 36
 
 
-def facet_map(model: Any, X: Any = None, *, method: str = "eap", ax: Axes | None = None) -> Axes:
+def facet_map(
+    model: Any,
+    X: Any = None,
+    covariates: Any = None,
+    *,
+    method: str = "eap",
+    ax: Axes | None = None,
+) -> Axes:
     """Plot people's scores beside each facet's levels, on one vertical scale.
 
     Able people, hard criteria and severe raters are at the top. A level stands at the
@@ -30,6 +37,7 @@ def facet_map(model: Any, X: Any = None, *, method: str = "eap", ax: Axes | None
     model : fitted PartialCredit or RatingScale
     X : DataFrame or long answers, optional
         The people; by default those that were fitted.
+    covariates : DataFrame, optional
     method : {"eap", "map", "wle", "ml"}, default="eap"
         How people are scored. Infinite ML scores are left out.
     ax : matplotlib.axes.Axes, optional
@@ -46,7 +54,7 @@ def facet_map(model: Any, X: Any = None, *, method: str = "eap", ax: Axes | None
     """
     calibration = calibration_of(model)
     facets, [name] = list(each_facet(calibration)), calibration.model.dimensions[:1]
-    scores = np.asarray(model.score(X, method=method)[name])
+    scores = np.asarray(model.score(X, covariates, method=method)[name])
     if not len(scores := scores[np.isfinite(scores)]):
         raise InputError("Nobody has a finite score. Pass people who gave answers as X.")
     size = (0.7 + _COLUMN_WIDTH * (1 + len(facets)), _HEIGHT)

@@ -70,6 +70,9 @@ def design_at(schema: Schema, covariates: Any = None) -> np.ndarray:
     design, chosen = schema.design, covariate_values(covariates)
     known = [*design.covariates, *schema.covariate_columns]
     known_names(list(chosen), known, "covariates", "a covariate of the model")
+    background = design.background.covariates if design.background else ()
+    if any(each.name in chosen for each in background):  # their components follow from them all
+        chosen = {each.name: each.typical for each in background} | chosen
     return design.matrix([design.typical() | chosen]) if design.sources else np.ones((1, 1))
 
 

@@ -1,5 +1,6 @@
 """Point estimates of θ, with standard errors."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,8 @@ from latentscore.data.checks import check_choice
 from latentscore.engine.scoring import Scorer
 from latentscore.exceptions import InputError
 from latentscore.model.bifactor import groups_mimic_general
-from latentscore.results.calibration import calibration_of
+from latentscore.model.random_effects import row_by_row
+from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.score.extrapolation import within_range
 
 METHODS = ("eap", "map", "wle", "ml")
@@ -131,6 +133,15 @@ def estimate(
     frame: Any = partial(score_frame, scorer, method, combine, calibration.n_jobs)
     frame = frame if X is None else within_range(calibration, frame)
     return calibration.dataset(X, covariates).per_person(frame)
+
+
+def score_alone(calibration: Calibration, sample: Sample, method: str, impact: bool) -> np.ndarray:
+    """The columns of `score` for people who share no random effect with anyone."""
+    scorer = calibration.scorer if impact else calibration.scorer_without_impact
+    if scorer.model.n_random_effects:
+        model, design = row_by_row(scorer.model, sample.design)
+        scorer, sample = Scorer(model), replace(sample, design=design)
+    return score_frame(scorer, method, "average", calibration.n_jobs, sample).to_numpy()
 
 
 def log_likelihoods(model: Any, X: Any, covariates: Any) -> pd.DataFrame:

@@ -77,7 +77,7 @@ def to_wide(
 
     Parameters
     ----------
-    long : DataFrame
+    long : DataFrame, or the result of `from_long`
     person : name or list of names
         The column that identifies a row of the result. Give several for repeated measures, such
         as ``["id", "wave"]``.
@@ -95,6 +95,8 @@ def to_wide(
     >>> to_wide(long).loc["b"].tolist()
     [4.0, 2.0]
     """
+    if isinstance(long, LongAnswers):
+        return long.to_wide()
     return LongColumns(person, item, answer).read_file(as_frame(long, "long")[0]).to_wide()
 
 

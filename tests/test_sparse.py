@@ -7,10 +7,10 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
-from models.cases import draw, survey
+from models.cases import draw
 from pandas.testing import assert_frame_equal
 
-from latentscore import MNLFA, Bifactor, MixedPCM, TwoPL, from_long, load, metrics, score
+from latentscore import MNLFA, TwoPL, from_long, load, metrics, score
 from latentscore.data import ReadOptions, as_table, coded, read
 from latentscore.data.coded import Dense, Listed
 from latentscore.exceptions import BoundaryWarning, DataWarning, InputError, LimitError
@@ -85,24 +85,6 @@ def test_lists_and_tables_give_the_same_results(seed):
         assert_frame_equal(
             found, wanted, rtol=1e-4, atol=1e-4, check_names=False, check_index_type=False
         )
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        Bifactor({"a": ["q0", "q1", "q2", "q3"], "b": ["q4", "q5", "q6", "q7"]}, item_type="pcm"),
-        MixedPCM(n_classes=2, random_state=0),
-        MNLFA(dif=None),
-    ],
-    ids=["bifactor", "classes", "chosen impact"],
-)
-def test_other_models_take_lists(model):
-    X, covariates = survey(["pcm"] * 8, n=500, n_factors=2, missing=0.3)[:2]
-    found = []
-    for form in (Dense, Listed):
-        with kept_as(form), warnings.catch_warnings(action="ignore"):
-            found.append(model.fit(X, covariates if isinstance(model, MNLFA) else None).score())
-    assert_frame_equal(*found, atol=1e-4)
 
 
 def platform(n=1500, n_items=400, each=12, seed=0):

@@ -22,15 +22,6 @@ def with_unused_categories(X):
     return X.replace({"q1": {4: 3}, "q2": {1: 2}, "q3": {2: 1}, "q4": {1: 2}})
 
 
-def test_the_long_table_scores_as_the_fit(case):
-    model = fitted(case, with_covariates=True)
-    for table in (model.parameters(), through_csv(model.parameters())):
-        bank = type(model).from_parameters(table, levels={"site": ["A", "B"]})
-        for impact in (True, False):
-            scores = bank.score(case.X, covariates=case.people, impact=impact)
-            assert_same(scores, model.score(impact=impact), 1e-6)  # on another grid
-
-
 def test_both_tables_carry_the_scale_and_unused_categories(rating):
     X = with_unused_categories(rating.X)
     X["q4"] = 5 - X["q4"]

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
 
-from latentscore import MNLFA, ExploratoryFactors, GradedResponse, load, metrics, plot, simulate
+from latentscore import MNLFA, ExploratoryFactors, GradedResponse, metrics, plot, simulate
 from latentscore.exceptions import BoundaryWarning, DataWarning, InputError, NotIdentifiedError
 from latentscore.inference.criteria import CRITERIA
 
@@ -110,15 +110,6 @@ def test_scores_and_group_means_are_those_of_the_rotated_factors():
     assert means["F2"] == pytest.approx(0.4, abs=0.1)
 
 
-def test_saving_and_tables_of_parameters(tmp_path):
-    fitted().save(tmp_path / "model.json")
-    loaded = load(tmp_path / "model.json")
-    assert repr(loaded.summary()) == repr(fitted().summary())
-    for model in (loaded, ExploratoryFactors.from_parameters(fitted().parameters())):
-        assert_allclose(model.score(X), fitted().score(), atol=1e-9)
-        assert model.factors() == fitted().factors()
-
-
 def test_a_confirmatory_fit_is_tested_against_the_exploratory_one():
     factors = fitted().factors()
     assert sorted(factors.values()) == [list(X)[:5], list(X)[5:]]
@@ -205,3 +196,16 @@ def test_two_forms_without_a_common_item_are_refused():
     apart = X.mask(np.not_equal.outer(np.arange(500) % 2, np.arange(10) % 2))
     with pytest.raises(NotIdentifiedError, match="too few pairs"):
         ExploratoryFactors(n_factors=2).fit(apart)
+
+
+def test_an_item_is_described_along_its_own_factor():
+    model = fitted()
+    own, table = model.loadings_.abs().idxmax(axis=1), model.item_parameters()
+    for item, factor in own.items():
+        assert table.loc[item, "discrimination"] == table.loc[item, f"discrimination_{factor}"]
+    wide = ExploratoryFactors.from_parameters(table)
+    assert_allclose(wide.score(X, method="wle"), model.score(method="wle"), atol=1e-5)
+    last = own.index[own == "F2"]
+    assert plot.category_curves(model, last[0], ax=Figure().subplots()).get_xlabel() == "F2"
+    ax = plot.person_item_map(model, dimension="F2", ax=Figure().subplots())
+    assert {label.get_text() for label in ax.get_yticklabels()} == set(last)

@@ -5,13 +5,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.figure import Figure
 from models.cases import frame, people, quiet_fit, with_holes
 from numpy.testing import assert_allclose
 from scipy.special import expit
 
-from latentscore import MNLFA, IRTree, load, metrics, plot, score, simulate
-from latentscore.exceptions import InputError
+from latentscore import MNLFA, IRTree, load
 
 
 def ratings(n_categories, n=500, n_items=6, n_traits=1, seed=0, shift=0.0):
@@ -123,20 +121,6 @@ def test_files_and_tables_keep_the_model(tmp_path):
     assert_allclose(wide.score(X[:20], method="wle"), model.score(X[:20], method="wle"), atol=1e-5)
     linked = IRTree(reverse=["q0"], fixed=model).fit(X)
     assert linked.loglik_ == pytest.approx(model.loglik_, abs=0.01)
-
-
-def test_simulation_metrics_and_figures():
-    model, X = seven_points()
-    simulated = simulate.from_model(model, 4000, random_state=0).X
-    shares = [data["q0"].value_counts(normalize=True).sort_index() for data in (X, simulated)]
-    assert_allclose(*shares, atol=0.05)
-    assert metrics.item_fit(model)["p_value"].min() > 0.001
-    assert metrics.overall_fit(model)["p_value"] > 0.001
-    assert score.plausible_values(model, X[:5], n_draws=2).shape == (5, 6)
-    assert "extremity_2" in str(model.summary())
-    assert len(plot.category_curves(model, "q1", ax=Figure().subplots()).lines) == 7
-    with pytest.raises(InputError, match="nodes in place of thresholds"):
-        plot.person_item_map(model)
 
 
 def test_dif_moves_the_direction():

@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+from every_pair.subjects import in_lists
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 from latentscore import MNLFA, load, score, simulate
 from latentscore.exceptions import InputError
@@ -84,6 +86,19 @@ def test_people_without_answers_are_drawn_from_their_background(data, model):
     assert draws.mean(axis=1).corr(theta) > 0.6
     assert draws.var().mean() == pytest.approx(theta.var() / data[2].var(), abs=0.15)
     assert model.score()["theta"][:200].isna().all()
+
+
+def test_booklets_that_leave_the_table_mostly_empty(data, model):
+    with in_lists():
+        assert_allclose(clone(model).fit(*data[:2]).score(), model.score(), atol=1e-4)
+
+
+def test_values_for_some_of_the_background(data):
+    X, background, _ = data
+    model = MNLFA(mean="pca(., 3)", variance=None, dif=None).fit(X, background[["b0", "b1", "b2"]])
+    stated = {"b0": 2.0} | background[["b1", "b2"]].mean().to_dict()
+    tables = [score.sum_score_table(model, values) for values in ({"b0": 2.0}, stated)]
+    assert_allclose(*tables, atol=1e-6)
 
 
 def test_refusals(data):

@@ -83,7 +83,7 @@ class Partition:
                 "omitted='wrong' needs the items in the order of the test, which long data lack. "
                 "Give omitted answers a row with a wrong code, or pass a wide table."
             )
-        self.table, self.items = table, items
+        self.table, self.items, self.background = table, items, background
         self.sources = sources_in([table.covariates, table.X], covariates, background)
         n = len(table.X)
         self.counted = np.ones(n, np.bool_) if table.weights is None else table.weights > 0

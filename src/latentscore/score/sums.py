@@ -132,10 +132,12 @@ def _population(
         sample = calibration.sample()
         return model, sample.design[sample.valid], sample.counted_weights()[sample.valid]
     if np.isin(model.table.item[model.table.is_dif], items).any():
+        typical = calibration.schema.design.typical().items()
+        example = {name: round(x, 2) if isinstance(x, float) else x for name, x in typical}
         raise InputError(
             "This model has DIF, so a sum's meaning depends on the covariates, and it holds no "
             "people to average over. Pass values, such as "
-            f"covariates={calibration.schema.design.typical()}."
+            f"covariates={example}."
         )
     common = with_common_prior(model, calibration.population)
     return common, design_at(calibration.schema), np.ones(1)

@@ -46,4 +46,4 @@ def _on_window(
     weights = None if table.weights is None else table.weights[rows]
     window = replace(table, X=X, covariates=covariates, weights=weights, sparse=None)
     missing = {name: cells.missing for name, cells in partition.sources.cells.items()}
-    return task(Partition(window, items, missing, "error"))
+    return task(Partition(window, items, missing, "error", partition.background))

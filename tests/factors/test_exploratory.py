@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 from latentscore import MNLFA, ExploratoryFactors, GradedResponse, metrics, plot, simulate
 from latentscore.exceptions import BoundaryWarning, DataWarning, InputError, NotIdentifiedError
 from latentscore.inference.criteria import CRITERIA
+from latentscore.inference.rotation import rotated
 
 pytestmark = pytest.mark.filterwarnings("error::latentscore.exceptions.LatentScoreWarning")
 SAMPLE = simulate.questionnaire(n_factors=2, random_state=0)
@@ -209,3 +210,22 @@ def test_an_item_is_described_along_its_own_factor():
     assert plot.category_curves(model, last[0], ax=Figure().subplots()).get_xlabel() == "F2"
     ax = plot.person_item_map(model, dimension="F2", ax=Figure().subplots())
     assert {label.get_text() for label in ax.get_yticklabels()} == set(last)
+
+
+@pytest.mark.parametrize("rotation", ["oblimin", "varimax"])
+def test_rotated_errors_are_the_delta_method_through_the_rotation_itself(rotation):
+    rng = np.random.default_rng(0)
+    true = np.array([[0.8, 0], [0.7, 0.2], [0.5, 0.4], [0.3, 0.6], [0.1, 0.7], [0.4, 0.7]])
+    X = (rng.normal(size=(400, 2)) @ true.T + rng.normal(0, 0.6, (400, 6))) * np.arange(1, 7)
+    plain, turned = (
+        ExploratoryFactors(n_factors=2, rotation=own, item_type="normal").fit(X).calibration_
+        for own in (None, rotation)
+    )
+    core, steps = plain.model, 1e-3 * np.eye(len(plain.model.values))
+    up, down = (
+        np.array([rotated(core.with_values(core.values + step), rotation).values for step in side])
+        for side in (steps, -steps)
+    )
+    slopes = (up - down) / 2e-3
+    expected = np.diagonal(slopes.T @ plain.uncertainty().covariance @ slopes)
+    assert_allclose(np.diagonal(turned.uncertainty().covariance), expected, rtol=0.01, atol=1e-8)

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from models.cases import survey
@@ -64,6 +65,17 @@ def test_a_fit_recovers_the_model_that_simulated_its_data(name):
     z = (table["estimate"] - truth.parameters()["estimate"]) / table["se"]
     assert z[table["free"]].abs().max() < 4
     assert metrics.item_fit(refit)["infit"].between(0.9, 1.1).all()
+
+
+@pytest.mark.filterwarnings("ignore:Nobody answered")
+def test_a_new_person_may_choose_a_category_that_nobody_did(name):
+    if FAMILIES[name].answer_kind != "ordinal" or FAMILIES[name].max_categories:
+        pytest.skip("its categories have no middle")
+    X = fitted(name)[1].dropna()
+    model = MNLFA(item_type=name, distribution="normal").fit(X[X["q0"] != 2])
+    low, middle, high = model.score(pd.DataFrame({"q0": [1, 2, 3]}))["theta"]
+    # For a sequential item, failing a step that everyone passes undoes the step before.
+    assert middle == pytest.approx(low) if name == "sequential" else low < middle < high
 
 
 def test_saving_and_tables_keep_the_model(name, tmp_path):

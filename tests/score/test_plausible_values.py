@@ -158,3 +158,17 @@ def test_barely_determined_parameters_leave_the_draws_sensible(tmp_path):
             load(tmp_path / "model.json"), X, n_draws=100, random_state=0
         )
         np.testing.assert_allclose(again, draws, atol=1e-5)
+
+
+def test_counted_rows_keep_the_variance_between_their_clusters():
+    rng, school = np.random.default_rng(0), np.arange(4000) // 100
+    theta = 0.55 * rng.normal(size=40)[school] + 0.83 * rng.normal(size=4000)
+    X = pd.DataFrame(1.5 * theta[:, None] > rng.logistic(size=(4000, 4))).add_prefix("q") * 1
+    table = X.assign(school=school).value_counts().reset_index()
+    table.loc[len(table)] = 0
+    model = TwoPL(weight_type="frequency").fit(table, sample_weight="count", cluster="school")
+    draws = score.plausible_values(model, random_state=0)
+    assert draws.index.equals(table.index)
+    means = draws.mul(table["count"] / 100, axis=0).groupby(table["school"]).sum()
+    true = pd.Series(theta / theta.std()).groupby(school).mean()
+    assert means.var().mean() == pytest.approx(true.var(), rel=0.2)

@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 
 from latentscore import MNLFA, ExploratoryFactors, GradedResponse, metrics, plot, simulate
 from latentscore.exceptions import BoundaryWarning, DataWarning, InputError, NotIdentifiedError
-from latentscore.inference.criteria import CRITERIA
+from latentscore.inference.exploratory.criteria import CRITERIA
 from latentscore.inference.rotation import rotated
 
 pytestmark = pytest.mark.filterwarnings("error::latentscore.exceptions.LatentScoreWarning")

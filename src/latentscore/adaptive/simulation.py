@@ -13,7 +13,7 @@ from latentscore.data import Schema
 from latentscore.data.checks import check_flag, generator
 from latentscore.data.coded import joined
 from latentscore.data.messages import listed
-from latentscore.data.tables.table import aligned, as_frame
+from latentscore.data.tables.frames import aligned, as_frame
 from latentscore.engine.backends.threads import ordered_map, serial_blas
 from latentscore.exceptions import DataWarning, InputError, warn
 from latentscore.results.labels import design_at, one_trait

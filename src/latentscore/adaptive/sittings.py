@@ -32,10 +32,8 @@ class Sittings:
         distinct = design if has_effects and self._has_impact else design[:1]
         self._grid = self._pool.grid(prior, distinct, rules.length)
         self.going, self.step = np.arange(n), 0
-        self.given, self._answers = (
-            np.full((n, rules.length), -1),
-            np.full((n, rules.length), np.nan),
-        )
+        self.given = np.full((n, rules.length), -1)
+        self._answers = np.full((n, rules.length), np.nan)
         self._is_left = np.tile(rules.offered, (n, 1))
         self._is_lost = np.zeros(n, bool)
         self._counts = np.zeros((n, len(rules.most)), int)
@@ -127,11 +125,9 @@ class Sittings:
 
     def scores(self) -> pd.DataFrame:
         """The grid's own EAPs where it holds the posterior well, and else the scorer's."""
-        method, theta, found = (
-            self._rules.options.method,
-            self._grid.theta,
-            self._moments[:, 1:].copy(),
-        )
+        method = self._rules.options.method
+        theta = self._grid.theta
+        found = self._moments[:, 1:].copy()
         is_exact = self._densities[:, [0, -1]].max(axis=1) < _EDGE_MASS * self._moments[:, 0]
         is_exact &= (found[:, 1] > _FINEST_SD * (theta[1] - theta[0])) & (method == "eap")
         if len(

@@ -24,8 +24,7 @@ from latentscore.data.options import (
     missing_codes,
     rating_scale,
 )
-from latentscore.data.tables.cells import key_of
-from latentscore.data.tables.table import plain_name
+from latentscore.data.tables.cells import key_of, plain_name
 from latentscore.exceptions import InputError
 
 # Output spells names without backticks, so here they may hold any sign but a colon.

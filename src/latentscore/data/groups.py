@@ -11,7 +11,8 @@ import pandas as pd
 from latentscore.data.formula.grammar import parse_formula
 from latentscore.data.messages import shown
 from latentscore.data.tables.cells import Cells, key_of
-from latentscore.data.tables.table import Table, named_column, numbered_labels
+from latentscore.data.tables.frames import named_column
+from latentscore.data.tables.table import Table, numbered_labels
 from latentscore.exceptions import InputError
 
 _RANDOM = re.compile(r"(?P<terms>[^|]+)\|\s*(?:`(?P<quoted>[^`]+)`|(?P<name>[\w.]+))")

@@ -15,8 +15,9 @@ from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.options import ReadOptions
 from latentscore.data.partition import Partition
 from latentscore.data.roles import Header, assign_roles
-from latentscore.data.tables.cells import Cells
-from latentscore.data.tables.table import Table, as_frame, plain_name
+from latentscore.data.tables.cells import Cells, plain_name
+from latentscore.data.tables.frames import as_frame
+from latentscore.data.tables.table import Table
 from latentscore.exceptions import InputError
 
 # A design is learned from rows with an answer, so each item stands in as one such row.

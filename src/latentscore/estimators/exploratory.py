@@ -12,7 +12,7 @@ from latentscore.data.messages import listed, shown
 from latentscore.estimators.base import Estimator
 from latentscore.estimators.options import options
 from latentscore.exceptions import DataWarning, InputError, warn
-from latentscore.inference.criteria import CRITERIA
+from latentscore.inference.exploratory.criteria import CRITERIA
 from latentscore.io.banks import Bank
 from latentscore.model.spec import ModelSpec, is_auto
 from latentscore.results.loading_table import loading_errors
@@ -120,7 +120,7 @@ class ExploratoryFactors(Estimator):
         if not (is_number(cutoff) and 0 <= cutoff < 1):
             raise InputError(f"cutoff must be a number from 0 to under 1, not {shown(cutoff)}.")
         sizes = self.loadings_.abs()
-        has_general = self._calibration.options["rotation"] == "bifactor" and sizes.shape[1] > 1
+        has_general = self._calibration.has_general_rotation and sizes.shape[1] > 1
         if weak := list(sizes.index[sizes.max(axis=1) < cutoff]):
             warn(
                 f"No loading of {listed(weak)} reaches {cutoff}. Consider leaving them out.",

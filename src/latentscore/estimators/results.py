@@ -9,6 +9,7 @@ import pandas as pd
 from latentscore.io.saving import write_model
 from latentscore.results import tables
 from latentscore.results.calibration import Calibration, FitStatistics, calibration_of
+from latentscore.results.item_parameters import item_parameters
 from latentscore.results.loadings import loadings
 from latentscore.results.summary import Summary, summarise
 
@@ -68,7 +69,7 @@ class Results:
         >>> list(model.item_parameters().columns[:2])
         ['discrimination', 'difficulty']
         """
-        return tables.item_parameters(calibration_of(self), covariates)
+        return item_parameters(calibration_of(self), covariates)
 
     def summary(self, confidence: float = 0.95) -> Summary:
         """A report of the fit, for a terminal or a notebook.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from latentscore.engine.backends.runner import Runner
-from latentscore.inference.criteria import CRITERIA
+from latentscore.inference.exploratory.criteria import CRITERIA
 from latentscore.inference.scale import Scaled, along_flat_directions, populations
 from latentscore.model import Kind, Model, ParameterTable, Row, Status
 from latentscore.model.families.base import LOGISTIC_SD

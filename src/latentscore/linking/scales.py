@@ -21,7 +21,7 @@ from latentscore.linking.methods import METHODS, solve
 from latentscore.model import Kind
 from latentscore.model.rescaling import Rescaling
 from latentscore.results.bank_population import as_report, to_lend
-from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.calibration import Calibration, calibration_of, is_estimator
 from latentscore.results.labels import chosen_items, one_trait
 
 
@@ -127,7 +127,7 @@ def link(
 
 
 def _as_model(source: Any, **options: Any) -> Any:
-    if hasattr(source, "from_parameters"):
+    if is_estimator(source):
         return source
     has_slopes = any(entry.kind == Kind.LOADING for entry in read_bank(source).entries)
     return (MNLFA if has_slopes else PartialCredit).from_parameters(source, **options)
@@ -135,11 +135,11 @@ def _as_model(source: Any, **options: Any) -> Any:
 
 def _to_compare(source: Any, other: Any) -> Any:
     """A model. What a table does not say of its items is taken from the other calibration."""
-    if hasattr(source, "from_parameters"):
+    if is_estimator(source):
         return source
     options: dict[str, Any] = {}
     bank, known = read_bank(source), {}
-    if hasattr(other, "from_parameters"):
+    if is_estimator(other):
         theirs = calibration_of(other)
         known = dict(zip(theirs.item_names, theirs.model.items, strict=True))
     steps = {item: own for item, own in bank.intercepts().items() if len(own) > 1}

@@ -3,16 +3,16 @@
 from latentscore.metrics.classes import class_quality
 from latentscore.metrics.classical import alpha, distractors, item_analysis, mantel_haenszel
 from latentscore.metrics.classification import classification_accuracy
-from latentscore.metrics.comparison import compare
+from latentscore.metrics.comparison.table import compare
 from latentscore.metrics.dependence import q3
 from latentscore.metrics.dif.effects import dif_score_shift, dif_summary, wabc
 from latentscore.metrics.dif.tests import dif_tests
 from latentscore.metrics.facets import facet_measures, separation, thurstonian_thresholds
 from latentscore.metrics.factors.omega import omega
 from latentscore.metrics.factors.parallel import parallel_analysis
-from latentscore.metrics.groups import group_means
+from latentscore.metrics.groups.intraclass import intraclass_correlation
+from latentscore.metrics.groups.means import group_means
 from latentscore.metrics.information import information
-from latentscore.metrics.intraclass import intraclass_correlation
 from latentscore.metrics.items import item_fit
 from latentscore.metrics.overall import overall_fit
 from latentscore.metrics.persons import person_fit

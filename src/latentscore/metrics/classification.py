@@ -73,10 +73,8 @@ def classification_accuracy(
     check_flag("impact", impact)
     if not (stated := as_list(cuts)) or not all(map(is_number, stated)):
         raise InputError(f"cuts must be a value of θ, or a list of them, not {shown(cuts)}.")
-    calibration, cuts = (
-        one_trait(model, "classification_accuracy"),
-        np.unique(np.array(stated, float)),
-    )
+    calibration = one_trait(model, "classification_accuracy")
+    cuts = np.unique(np.array(stated, float))
     theta, *scores = _two_sittings(calibration, items, method, impact, population)
     groups = {cut: [cut] for cut in cuts.tolist()} | ({"all": cuts} if len(cuts) > 1 else {})
     rows = []

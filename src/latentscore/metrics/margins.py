@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, issparse
 
+from latentscore.inference.pairs import pair_sums
 from latentscore.inference.quadrature import chunks, distinct, shared_nodes, strata
-from latentscore.metrics.dependence import pair_sums
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Model, Status
 from latentscore.model.constraints import ParameterMap

@@ -14,8 +14,8 @@ from latentscore.data.checks import check_confidence
 from latentscore.data.limits import check_limit
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
+from latentscore.inference.pairs import correlations
 from latentscore.metrics.clustered import corrected
-from latentscore.metrics.dependence import correlations
 from latentscore.metrics.margins import Margins
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import FAMILIES, Item, Kind, Model, ParameterTable, Status

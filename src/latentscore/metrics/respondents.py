@@ -47,7 +47,7 @@ class Respondents:
             )
         else:
             sample = calibration.schema.encode(as_table(X, covariates, sample_weight, cluster))
-        weights = sample.valid * (1.0 if sample.weights is None else sample.weights)
+        weights = sample.counted_weights()
         if not weights.any():
             raise InputError("Nobody in X has an answer and a positive weight.")
         if model.weight_type == "frequency":

@@ -22,6 +22,7 @@ from latentscore.plot import style
 from latentscore.plot.conditions import combinations
 from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.results.coverage import covariates_of, outer_knots
+from latentscore.results.delta import errors_of
 from latentscore.results.labels import as_at
 
 if TYPE_CHECKING:
@@ -36,7 +37,6 @@ class _Quantity(NamedTuple):
     inverse: Callable[[np.ndarray], np.ndarray]
 
 
-_STEP = 1e-5
 _QUANTITIES = {
     "mean": _Quantity("Mean", np.positive, np.positive),
     "sd": _Quantity("Standard deviation", np.log, np.exp),
@@ -257,14 +257,11 @@ def _with_interval(
     confidence: float,
 ) -> np.ndarray:
     """Estimates, lower and upper ends by the delta method, with shape (series, 3, points)."""
-    model, rows = calibration.model, np.array(calibration.model.table.of_item(-1))
-    steps = _STEP * (rows[:, None] == np.arange(len(model.values)))
-    models = [model, *(model.with_values(model.values + step) for step in (*steps, *-steps))]
-    values = _evaluate(moments_of(models), kind, series).T
-    middle, up, down = values[..., 0], *np.split(values[..., 1:], 2, axis=-1)
-    slopes = (up - down) / (2 * _STEP)
-    covariance, undetermined = calibration.uncertainty()
-    variance = (slopes @ covariance[np.ix_(rows, rows)] * slopes).sum(axis=-1)
-    variance[(np.abs(slopes[..., undetermined[rows]]) > 1e-6).any(axis=-1)] = np.nan
-    margin = calibration.critical_value(confidence) * np.sqrt(np.abs(variance))
+
+    def values_of(models: list[Model]) -> np.ndarray:
+        return _evaluate(moments_of(models), kind, series)
+
+    middle = values_of([calibration.model])[0].T
+    rows = np.array(calibration.model.table.of_item(-1))
+    margin = calibration.critical_value(confidence) * errors_of(calibration, rows, values_of).T
     return _QUANTITIES[kind].inverse(np.stack([middle, middle - margin, middle + margin], axis=1))

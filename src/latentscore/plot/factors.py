@@ -12,7 +12,7 @@ from latentscore.exceptions import InputError
 from latentscore.metrics.factors.parallel import FactorCount
 from latentscore.plot import style
 from latentscore.results import loadings as standardised
-from latentscore.results.calibration import calibration_of
+from latentscore.results.calibration import calibration_of, is_estimator
 from latentscore.results.loading_table import SALIENT, reading_order
 
 if TYPE_CHECKING:
@@ -101,7 +101,7 @@ def parallel_analysis(found: Any, *, ax: Axes | None = None) -> Axes:
 def _eigenvalues(found: Any) -> pd.DataFrame:
     if isinstance(found, FactorCount):
         return found.eigenvalues
-    if not hasattr(found, "from_parameters"):
+    if not is_estimator(found):
         return metrics.parallel_analysis(found).eigenvalues
     if (table := calibration_of(found).reports.get("parallel_analysis")) is None:
         raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.messages import unknown_name
-from latentscore.data.tables.table import aligned
+from latentscore.data.tables.frames import aligned
 from latentscore.exceptions import InputError
 from latentscore.plot import style
 

@@ -17,7 +17,7 @@ from latentscore.engine.scoring import Scorer
 from latentscore.exceptions import InputError
 from latentscore.inference.by_item import MOST_IN_FULL, goes_by_item, uncertainty_by_item
 from latentscore.inference.covariance import Uncertainty, scaled_uncertainty
-from latentscore.inference.criteria import CRITERIA
+from latentscore.inference.exploratory.criteria import CRITERIA
 from latentscore.inference.rotation import through_the_rotation
 from latentscore.inference.scale import Optimum
 from latentscore.inference.tiled import Tiled
@@ -89,12 +89,17 @@ class Calibration:
     def is_exploratory(self) -> bool:
         return "rotation" in self.options
 
+    @property
+    def has_general_rotation(self) -> bool:
+        """Whether the first of some rotated factors is a general one."""
+        return self.is_exploratory and bool(CRITERIA[self.options["rotation"]].n_general)
+
     @cached_property
     def main_dimensions(self) -> np.ndarray:
         """Each item's trait: its first dimension, or the rotated factor on which it loads most."""
         model = self.model
         main = np.array([item.dimensions[0] for item in model.items])
-        if self.is_exploratory and not CRITERIA[self.options["rotation"]].n_general:
+        if self.is_exploratory and not self.has_general_rotation:
             for batch in model.curves.batches(1):
                 sizes = abs(model.curves.values(batch, self.schema.design.origin).loadings)
                 main[batch] = np.take(model.items[batch[0]].dimensions, sizes.argmax(axis=1))
@@ -125,7 +130,7 @@ class Calibration:
             )
         return dataset.sample
 
-    def fitted_people(self, advice: str) -> Training:
+    def fitted_people(self, advice: str = "Fit it to the data first.") -> Training:
         if self.training is None:
             raise InputError(
                 f"This model was loaded or built from parameters, so it holds no people. {advice}"
@@ -134,7 +139,7 @@ class Calibration:
 
     def runner(self) -> Runner:
         """The blocks of the people that were fitted."""
-        training = self.fitted_people("Fit it to the data first.")
+        training = self.fitted_people()
         return training.dataset.runner(self.model, training.frequency_weights, self.n_jobs)
 
     @property
@@ -177,12 +182,23 @@ class Calibration:
         self.known_uncertainty = Uncertainty(covariance, undetermined)
         return self.known_uncertainty
 
+    def uncertainty_if_any(self) -> Uncertainty | None:
+        """For work that can do without. A bank has none, nor has a huge fit or a single cluster."""
+        try:
+            return self.uncertainty() if self.has_uncertainty else None
+        except InputError:
+            return None
+
+
+def is_estimator(value: Any) -> bool:
+    return hasattr(value, "from_parameters")
+
 
 def calibration_of(model: Any) -> Calibration:
     """The calibration of a fitted estimator."""
     if isinstance(calibration := getattr(model, "calibration_", None), Calibration):
         return calibration
-    if not hasattr(model, "from_parameters"):
+    if not is_estimator(model):
         raise InputError(f"model must be a latentscore estimator, not a {type(model).__name__}.")
     from sklearn.exceptions import NotFittedError
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from latentscore.model import Kind, Model, Row
 
-_STEP = 1e-6
 # Covariates of 0 may lie far from the data. Out there, a correlation is 1 in all of its digits.
 _LARGEST_PLAIN_Z = 7.0
 
@@ -22,17 +21,6 @@ def correlations_at(model: Model, design: np.ndarray) -> np.ndarray:
     return np.ravel(
         [unit.latent_covariance(design, c)[0, low, high] for c in range(model.n_classes)]
     )
-
-
-def correlation_slopes(model: Model, design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of the rows that move `correlations_at`, and its slope in each of them."""
-    numbers = np.flatnonzero(model.table.is_a(Kind.CORRELATION))
-    steps = _STEP * (numbers[:, None] == np.arange(len(model.table)))
-    up, down = (
-        np.array([correlations_at(model.with_values(v), design) for v in model.values + side])
-        for side in (steps, -steps)
-    )
-    return numbers, (up - down) / (2 * _STEP)
 
 
 def partial_correlations(model: Model, plain: dict[Row, float], others: float) -> dict[Row, float]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from latentscore.inference.criteria import CRITERIA, explained
+from latentscore.inference.exploratory.criteria import explained
 from latentscore.model import Population, Status
 from latentscore.model.bifactor import general_factor
 from latentscore.results.calibration import Calibration
@@ -49,8 +49,8 @@ def reading_order(calibration: Calibration, values: pd.DataFrame) -> np.ndarray:
     """The items' numbers; after a rotation, grouped by their largest loading, from high to low."""
     if not calibration.is_exploratory:
         return np.arange(len(values))
-    n_general = CRITERIA[calibration.options["rotation"]].n_general
-    sizes = np.abs(values.to_numpy())[:, min(n_general, values.shape[1] - 1) :]
+    n_general = int(calibration.has_general_rotation and values.shape[1] > 1)
+    sizes = np.abs(values.to_numpy())[:, n_general:]
     return np.lexsort([-sizes.max(axis=1), sizes.argmax(axis=1)])
 
 

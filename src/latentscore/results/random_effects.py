@@ -11,10 +11,9 @@ from latentscore.exceptions import InputError
 from latentscore.model import Kind, Model
 from latentscore.model.random_effects import random_columns, raw_factor
 from latentscore.results.calibration import Calibration
+from latentscore.results.delta import errors_of
 from latentscore.results.labels import design_at
 from latentscore.results.naming import RANDOM_KINDS, pair_term
-
-_STEP = 1e-6
 
 
 def require_groups(calibration: Calibration, what: str) -> None:
@@ -30,10 +29,8 @@ def effect_names(calibration: Calibration) -> list[str]:
 
 
 def random_covariance(calibration: Calibration) -> pd.DataFrame:
-    factor, names = (
-        raw_factor(calibration.model, calibration.schema.design),
-        effect_names(calibration),
-    )
+    factor = raw_factor(calibration.model, calibration.schema.design)
+    names = effect_names(calibration)
     return pd.DataFrame(factor @ factor.T, names, names)
 
 
@@ -93,14 +90,7 @@ def intraclass_correlation(
 
 
 def _errors(calibration: Calibration, function: Callable[[Model], np.ndarray]) -> np.ndarray:
-    """By the delta method, for a function of the variances."""
-    model, (covariance, undetermined) = calibration.model, calibration.uncertainty()
-    numbers = np.flatnonzero(model.table.is_a(Kind.RANDOM) | model.table.is_a(Kind.LOG_VARIANCE))
-    steps = _STEP * (np.arange(len(model.values)) == numbers[:, None])
-    up, down = (
-        np.array([function(model.with_values(model.values + step)) for step in side])
-        for side in (steps, -steps)
-    )
-    slopes = (up - down) / (2 * _STEP)
-    variances = (slopes * (covariance[np.ix_(numbers, numbers)] @ slopes)).sum(axis=0)
-    return np.where(undetermined[numbers] @ np.abs(slopes) > 0, np.nan, np.sqrt(np.abs(variances)))
+    """Of a function of the variances."""
+    table = calibration.model.table
+    rows = np.flatnonzero(table.is_a(Kind.RANDOM) | table.is_a(Kind.LOG_VARIANCE))
+    return errors_of(calibration, rows, lambda models: list(map(function, models)))

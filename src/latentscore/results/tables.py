@@ -1,7 +1,6 @@
 """Parameters as labelled frames, in the user's own codes and units."""
 
-from collections import defaultdict
-from itertools import compress, product
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,14 @@ from scipy.special import stdtr
 
 from latentscore.data import ItemCoding
 from latentscore.data.checks import check_confidence
-from latentscore.model import Item, Kind, Status
-from latentscore.model.item_curves import ItemValues
+from latentscore.model import Kind, Status
 from latentscore.model.own_rows import own_rows
 from latentscore.model.population import with_common_prior
 from latentscore.model.rescaling import to_raw_columns
+from latentscore.model.spec import is_auto
 from latentscore.results.calibration import Calibration
-from latentscore.results.correlations import correlation_slopes, correlations_at, plain_rows
-from latentscore.results.coverage import never_seen
-from latentscore.results.labels import covariate_values, design_at, item_index
+from latentscore.results.correlations import correlations_at, plain_rows
+from latentscore.results.delta import errors_of
 from latentscore.results.naming import label_rows, object_array
 from latentscore.results.random_effects import with_covariance_rows
 
@@ -55,8 +53,8 @@ def _is_chosen_impact(calibration: Calibration) -> np.ndarray:
     table, options = calibration.model.table, calibration.options
     recipes = calibration.schema.design.recipes
     is_further = np.array([len(r) > 1 or any(node.op == "bend" for node, _ in r) for r in recipes])
-    on_mean = table.is_a(Kind.MEAN) & is_further[table.column] & (options.get("mean") == "auto")
-    on_variance = table.is_a(Kind.LOG_VARIANCE) & (options.get("variance") == "auto")
+    on_mean = table.is_a(Kind.MEAN) & is_further[table.column] & is_auto(options.get("mean"))
+    on_variance = table.is_a(Kind.LOG_VARIANCE) & is_auto(options.get("variance"))
     return (on_mean | on_variance) & table.is_impact
 
 
@@ -97,9 +95,7 @@ def parameters(calibration: Calibration, confidence: float) -> pd.DataFrame:
             numbers["marginal"][plain] = correlations_at(common, schema.design.origin)
     labels = label_rows(list(table.rows), model, schema)
     labels.loc[plain, "kind"] = "correlation"
-    whole = pd.concat(
-        [labels, pd.DataFrame(numbers | _item_facts(calibration, table.item))], axis=1
-    )
+    whole = pd.concat([labels, pd.DataFrame(numbers | item_facts(calibration, table.item))], axis=1)
     whole = whole.take(np.argsort(table.item < 0, kind="stable"))
     if model.n_random_effects:
         whole = with_covariance_rows(whole, calibration, confidence)
@@ -109,11 +105,10 @@ def parameters(calibration: Calibration, confidence: float) -> pd.DataFrame:
 def _correlation_errors(calibration: Calibration) -> Any:
     if not calibration.has_uncertainty:
         return np.nan
-    covariance, undetermined = calibration.uncertainty()
-    numbers, slopes = correlation_slopes(calibration.model, calibration.schema.design.origin)
-    variances = (slopes * (covariance[np.ix_(numbers, numbers)] @ slopes)).sum(axis=0)
-    is_unknown = (undetermined[numbers] @ abs(slopes) > 1e-6) | (variances < 1e-16)
-    return np.where(is_unknown, np.nan, np.sqrt(np.abs(variances)))
+    rows = np.flatnonzero(calibration.model.table.is_a(Kind.CORRELATION))
+    origin = calibration.schema.design.origin
+    errors = errors_of(calibration, rows, lambda own: [correlations_at(m, origin) for m in own])
+    return np.where(errors < 1e-8, np.nan, errors)
 
 
 def item_estimates(calibration: Calibration) -> pd.DataFrame:
@@ -126,11 +121,11 @@ def item_estimates(calibration: Calibration) -> pd.DataFrame:
         estimate[number] = own.link.to_table(estimate[number])
     return labels.assign(
         estimate=estimate[numbers],
-        **_item_facts(calibration, model.table.item[numbers]),
+        **item_facts(calibration, model.table.item[numbers]),
     )
 
 
-def _item_facts(calibration: Calibration, owners: np.ndarray) -> dict[str, np.ndarray]:
+def item_facts(calibration: Calibration, owners: np.ndarray) -> dict[str, np.ndarray]:
     """What `from_parameters` needs to rebuild each owner; -1 is the latent distribution."""
     model, codings = calibration.model, calibration.schema.items
     facts: dict[str, list[Any]] = {
@@ -177,92 +172,3 @@ def dif_effects(calibration: Calibration) -> pd.DataFrame:
     estimates = item_estimates(calibration)
     effects = estimates[estimates["term"] != "1"].reset_index(drop=True)
     return effects[["item", "term", "kind", "estimate", "dimension", "category"]]
-
-
-def item_parameters(calibration: Calibration, covariates: Any = None) -> pd.DataFrame:
-    model, schema = calibration.model, calibration.schema
-    design = schema.design.origin if covariates is None else design_at(schema, covariates)
-    is_polytomous = any(len(c.scale) > 2 for c in schema.items if c.kind == "ordinal")
-    owners, curves = np.tile(range(len(model.items)), model.n_classes), model.curves
-    found: dict[str, np.ndarray] = defaultdict(lambda: np.full(len(owners), np.nan))
-    for c, batch in product(range(model.n_classes), curves.batches(1)):
-        item, values = model.items[batch[0]], curves.values(batch, design, c)
-        rows = np.add(batch, c * len(model.items))
-        if not item.family.is_ordered:
-            slopes = curves.slopes(batch, design, c)
-            for row, j, *own in zip(rows, batch, values.intercepts, slopes, strict=True):
-                for name, value in _by_option(
-                    item, schema.items[j], model.dimensions, *own
-                ).items():
-                    found[name][row] = value
-            continue
-        main = np.equal(item.dimensions, calibration.main_dimensions[batch, None])
-        record, thresholds = _textbook_form(item, values, model.dimensions, main)
-        for each, column in zip(
-            item.family.own, curves.own_values(batch, design, c).T, strict=True
-        ):
-            record[each.name] = each.link.to_table(column)
-        for name, column in record.items():
-            found[name][rows] = column
-        for row, own in zip(rows, thresholds if is_polytomous else (), strict=False):
-            coding = schema.items[owners[row]]
-            for k, threshold in zip(item.form.categories, own, strict=True):
-                found[f"threshold_{coding.points[k]}"][row] = threshold
-            if len(coding.categories) < len(coding.scale):  # a threshold at an end is infinite
-                found["difficulty"][row] = np.nan
-    references = {name: levels[0] for name, levels in schema.design.levels.items()}
-    others = references if covariates is None else schema.design.typical()
-    unseen = never_seen(calibration, covariate_values(covariates), others)[owners]
-    for column in found.values():
-        column[unseen] = np.nan
-    steps = [name for name in found if name.startswith("threshold_")]
-    steps.sort(key=lambda step: int(step.removeprefix("threshold_")))
-    columns = {"class": np.arange(len(owners)) // len(model.items)} if model.n_classes > 1 else {}
-    columns |= {
-        name: found[name] for name in [*(name for name in found if name not in steps), *steps]
-    }
-    categories = [coding.categories[:: -1 if coding.reversed else 1] for coding in schema.items]
-    columns["categories"] = object_array(categories)[owners]
-    return pd.DataFrame(columns | _item_facts(calibration, owners), item_index(schema)[owners])
-
-
-def _by_option(
-    item: Item,
-    coding: ItemCoding,
-    dimensions: tuple[str, ...],
-    intercepts: np.ndarray,
-    slopes: np.ndarray,
-) -> dict[str, float]:
-    values = np.zeros((len(item.dimensions) + 1, len(item.used)))
-    values[:, item.form.categories] = [*slopes.T, intercepts]
-    kinds = [("slope", f"_on_{dimensions[d]}" * (len(dimensions) > 1)) for d in item.dimensions]
-    return {
-        f"{kind}_{option}{suffix}": value
-        for (kind, suffix), own in zip([*kinds, ("intercept", "")], values, strict=True)
-        for option, value in zip(coding.categories, own, strict=True)
-    }
-
-
-def _textbook_form(
-    item: Item, values: ItemValues, dimensions: tuple[str, ...], main: np.ndarray
-) -> tuple[dict[str, Any], Any]:
-    """Columns, and thresholds. These are on the item's `main` dimension, with the others at 0."""
-    intercepts, loadings, log_variance = values
-    record: dict[str, Any] = {"discrimination": loadings[main]}
-    if len(dimensions) > 1:
-        own = dict(zip(item.dimensions, loadings.T, strict=True))
-        record |= {f"discrimination_{name}": own.get(d, 0.0) for d, name in enumerate(dimensions)}
-    if nodes := item.form.nodes:
-        slopes, thresholds = loadings[:, item.form.scoring.argmax(axis=1)], ()
-        by_node = -intercepts / np.where(slopes, slopes, np.nan)
-        record |= {f"difficulty_{node}": own for node, own in zip(nodes, by_node.T, strict=True)}
-    elif item.used:
-        steps, slopes = item.form.categories, loadings[main][:, None]
-        thresholds = item.family.thresholds(item, intercepts) / np.where(slopes, slopes, np.nan)
-        widths = np.subtract(steps, (0, *steps[:-1]))
-        record["difficulty"] = thresholds @ widths / steps[-1]
-    else:
-        record["intercept"], thresholds = intercepts[:, 0], ()
-    if item.family.has_residual_variance:
-        record["residual_variance"] = np.exp(log_variance)
-    return record, thresholds

@@ -9,7 +9,7 @@ import pandas as pd
 from latentscore.data import ItemCoding, Sample, read_answers
 from latentscore.data.coded import Listed, starts_of
 from latentscore.data.items.coding import NO_NEXT_CODES
-from latentscore.data.tables.table import aligned
+from latentscore.data.tables.frames import aligned
 from latentscore.exceptions import InputError
 
 _WELL_USED = 20

@@ -11,7 +11,8 @@ from latentscore.data.checks import check_count, generator
 from latentscore.data.groups import Groups
 from latentscore.data.items.coding import NO_ANSWER
 from latentscore.data.messages import listed, shown
-from latentscore.data.tables.table import Table, aligned, as_frame
+from latentscore.data.tables.frames import aligned, as_frame
+from latentscore.data.tables.table import Table
 from latentscore.exceptions import InputError
 from latentscore.model import Model
 from latentscore.results.calibration import Calibration, calibration_of

@@ -23,7 +23,7 @@ from latentscore.data.tables.cells import (
     label_of,
     sort_key,
 )
-from latentscore.data.tables.table import positions_of
+from latentscore.data.tables.frames import positions_of
 from latentscore.exceptions import InputError, LimitError, NotIdentifiedError
 
 _NUMBER_LIKE = re.compile(r"[$€£]?[-+]?\d[\d.,' ]*[%$€£]?")

@@ -15,7 +15,7 @@ from latentscore.data.formula.grammar import Product, parse_formula
 from latentscore.data.formula.transforms import State, evaluate
 from latentscore.data.messages import shown, unknown_name
 from latentscore.data.tables.cells import Label
-from latentscore.data.tables.table import as_frame
+from latentscore.data.tables.frames import as_frame
 from latentscore.exceptions import InputError
 
 

@@ -13,7 +13,8 @@ from latentscore.data.items.keys import check_options, refuse_scored_answers
 from latentscore.data.items.packing import MISSING, OFFSET, OTHER, pack, recode
 from latentscore.data.messages import NOT_AN_ITEM, listed, shown
 from latentscore.data.tables.cells import ENOUGH_VALUES, Cells, Key, Label, key_of, label_of
-from latentscore.data.tables.table import Table, positions_of
+from latentscore.data.tables.frames import positions_of
+from latentscore.data.tables.table import Table
 from latentscore.exceptions import DataWarning, InputError, warn
 
 _READ_AS_MISSING = ("none", "null", "na", "n/a")

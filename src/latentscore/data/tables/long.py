@@ -12,8 +12,8 @@ from latentscore.data.coded import starts_of
 from latentscore.data.limits import MAX_ITEMS, check_limit
 from latentscore.data.messages import shown
 from latentscore.data.tables.cells import Cells
+from latentscore.data.tables.frames import as_frame, named_column
 from latentscore.data.tables.long_answers import LongAnswers, item_levels
-from latentscore.data.tables.table import as_frame, named_column
 from latentscore.exceptions import InputError
 
 REPEATED = ("error", "first", "last")
@@ -144,10 +144,8 @@ class LongColumns(NamedTuple):
         return replace(long, _rows=pd.Series(rows, frame.index))
 
     def read(self, frame: pd.DataFrame, every_item: pd.Index | None = None) -> LongAnswers:
-        (rows, index), (columns, items) = (
-            _numbered(frame, self.person, "person"),
-            self.items_in(frame),
-        )
+        rows, index = _numbered(frame, self.person, "person")
+        columns, items = self.items_in(frame)
         if every_item is not None:
             columns, items = every_item.get_indexer(items).astype(np.int32)[columns], every_item
             if (columns < 0).any():

@@ -16,7 +16,7 @@ from latentscore.fit.refits.climb import refitting
 from latentscore.model import Kind, Model, Prior, Row, Status
 from latentscore.model.constraints import ParameterMap
 from latentscore.model.parameters import same_as
-from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.calibration import Calibration, calibration_of, is_estimator
 
 MOST_ANCHORS = 500  # their covariance grows with the square
 _TOLERANCE = 0.01  # in the log-likelihood
@@ -54,7 +54,7 @@ def check_anchors(calibration: Calibration, fixed: Any, controls: Controls) -> N
 
 
 def _lender(fixed: Any, calibration: Calibration) -> Calibration:
-    if hasattr(fixed, "from_parameters"):
+    if is_estimator(fixed):
         return calibration_of(fixed)
     return replace(calibration, statistics=None, training=None, known_uncertainty=None)
 
@@ -89,10 +89,8 @@ def _with_free_anchors(
         if own and model.items[row.item].used
     )
     model = replace(model, table=table.with_only_free(is_free), priors=priors)
-    training, problem = (
-        calibration.fitted_people(""),
-        Problem(model, calibration.runner(), settings),
-    )
+    training = calibration.fitted_people()
+    problem = Problem(model, calibration.runner(), settings)
     solution = Ascent(problem, model, training.optimum.rule).run(_TOLERANCE)
     training = training._replace(optimum=optimum_of(solution))
     return replace(calibration, model=solution.model, training=training, known_uncertainty=None)

@@ -80,10 +80,7 @@ class Side:
 
     @property
     def has_errors(self) -> bool:
-        try:
-            return self.calibration.has_uncertainty and bool(self.calibration.uncertainty())
-        except InputError:  # too many parameters, or one cluster: the items' scatter must do
-            return False
+        return self.calibration.uncertainty_if_any() is not None
 
     def covariance(self, terms: Callable[["Side"], np.ndarray]) -> np.ndarray:
         """Of (items, 2) values that each depend on one item's parameters; flat, item by item."""

@@ -9,7 +9,6 @@ from latentscore.exceptions import (
     BoundaryWarning,
     ConvergenceWarning,
     DataWarning,
-    InputError,
     warn,
 )
 from latentscore.fit.diagnosis.item_pairs import ItemPairs
@@ -84,12 +83,9 @@ def _runaway_groups(calibration: Calibration, runner: Runner) -> np.ndarray:
     spread = np.sqrt(np.diagonal(model.latent_covariance(average)[0]))[table.position[numbers]]
     unit = spread / (totals.contrasts * np.sqrt(totals.unexplained))[table.column[numbers]]
     is_large = np.abs(model.values[numbers]) > 3 * unit
-    try:
-        variances = np.diagonal(calibration.uncertainty().covariance) if is_large.any() else None
-    except InputError:
-        variances = None
-    if variances is None:
+    if not (is_large.any() and (uncertainty := calibration.uncertainty_if_any())):
         return numbers[:0]
+    variances = np.diagonal(uncertainty.covariance)
     log_variances = np.flatnonzero(table.is_a(Kind.LOG_VARIANCE))
     is_vague = (np.sqrt(variances[numbers]) > 3 * unit) | (variances[log_variances].max() > 9)
     return numbers[is_large & is_vague]
@@ -114,10 +110,9 @@ def _warn_of_vanished_dimensions(calibration: Calibration, n: float) -> bool:
     suspects = np.flatnonzero(is_variance & table.has(Status.FREE) & (model.values < small))
     vanished = False
     for number in suspects:
-        try:
-            covariance, undetermined = calibration.uncertainty()
-        except InputError:  # a fit that can have no standard errors must still end
+        if not (uncertainty := calibration.uncertainty_if_any()):
             break
+        covariance, undetermined = uncertainty
         # The variance is then less than three standard errors from zero.
         if undetermined[number] or covariance[number, number] > 1 / 9:
             row, vanished = table.rows[number], True

@@ -63,7 +63,7 @@ class DifTester:
 
     def __init__(self, calibration: Calibration, settings: Settings) -> None:
         calibration.fitted_people("Fit it to the data to test for DIF.")
-        training = with_impact_in_full(calibration, settings).fitted_people("")
+        training = with_impact_in_full(calibration, settings).fitted_people()
         optimum = training.optimum
         self._fitted = _Fit(optimum.model, optimum.rule, optimum.at_edge)
         self._model, self._design = optimum.model, calibration.schema.design

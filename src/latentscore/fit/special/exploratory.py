@@ -16,9 +16,13 @@ from latentscore.exceptions import DataWarning, InputError, NotIdentifiedError, 
 from latentscore.fit.identification.rank import NEGLIGIBLE
 from latentscore.fit.job import Controls, Fit
 from latentscore.fit.problem import Problem
-from latentscore.inference.criteria import CRITERIA
-from latentscore.inference.factor_count import count_factors, most_factors, principal_axes
-from latentscore.inference.polychoric import Correlations
+from latentscore.inference.exploratory.criteria import CRITERIA
+from latentscore.inference.exploratory.factor_count import (
+    count_factors,
+    most_factors,
+    principal_axes,
+)
+from latentscore.inference.exploratory.polychoric import Correlations
 from latentscore.inference.rotation import marker_items, rotated
 from latentscore.model import Kind, Model, Row, Status
 from latentscore.model.building import build

@@ -10,8 +10,7 @@ import pandas as pd
 from latentscore.data.limits import MAX_FORMULA_LENGTH
 from latentscore.data.messages import shown
 from latentscore.data.options import as_list, rating_scale
-from latentscore.data.tables.cells import Label, key_of, label_of
-from latentscore.data.tables.table import plain_name
+from latentscore.data.tables.cells import Label, key_of, label_of, plain_name
 from latentscore.exceptions import InputError
 
 

@@ -17,12 +17,12 @@ from latentscore.model.constraints import ParameterMap
 from latentscore.model.spec import ModelSpec
 from latentscore.results import tables
 from latentscore.results.bank_population import as_report, to_lend
-from latentscore.results.calibration import calibration_of
+from latentscore.results.calibration import calibration_of, is_estimator
 
 
 def as_bank(spec: ModelSpec, schema: Schema) -> Bank:
     """The known parameters of the items at hand. A fitted model lends all of its items."""
-    is_model = hasattr(fixed := spec.fixed, "from_parameters")
+    is_model = is_estimator(fixed := spec.fixed)
     bank = read_bank(tables.item_estimates(calibration_of(fixed)) if is_model else fixed)
     present = {coding.name for coding in schema.items}
     absent = [item for item in bank.facts if item not in present and item not in schema.left_out]
@@ -41,7 +41,7 @@ def bank_population(fixed: Any, model: Model) -> dict[str, pd.DataFrame]:
     """A report of the lender's mean and variance, on each dimension that it gave a scale to."""
     if fixed is None or model.has_classes:
         return {}
-    known = to_lend(calibration_of(fixed)) if hasattr(fixed, "from_parameters") else {}
+    known = to_lend(calibration_of(fixed)) if is_estimator(fixed) else {}
     table, has_known_item = model.table, np.zeros(len(model.items), bool)
     has_known_item[table.item[table.is_a(Kind.INTERCEPT) & table.has(Status.FIXED)]] = True
     moments = {

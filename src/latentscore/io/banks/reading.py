@@ -9,7 +9,8 @@ import pandas as pd
 
 from latentscore.data.messages import listed, shown, unknown_name
 from latentscore.data.options import known_names
-from latentscore.data.tables.table import as_frame, plain_name
+from latentscore.data.tables.cells import plain_name
+from latentscore.data.tables.frames import as_frame
 from latentscore.exceptions import InputError
 from latentscore.io.banks.facts import Facts, item_in, number_in, read_facts
 from latentscore.model import Kind

@@ -40,12 +40,9 @@ def calibration_to_dict(calibration: Calibration) -> dict[str, Any]:
 
 
 def _covariance_to_dict(calibration: Calibration) -> dict[str, Any] | None:
-    if not calibration.has_uncertainty:
+    if not (uncertainty := calibration.uncertainty_if_any()):
         return None
-    try:
-        covariance, undetermined = calibration.uncertainty()
-    except InputError:  # too many parameters, or one cluster: the model can still score
-        return None
+    covariance, undetermined = uncertainty
     if isinstance(covariance, Tiled):
         tiles = _as_text(covariance.entries)
         return {"undetermined": np.flatnonzero(undetermined).tolist(), "tiles": tiles}

@@ -11,10 +11,10 @@ import pandas as pd
 
 from latentscore.data.messages import shown
 from latentscore.data.records import exactly, read_fields, require
-from latentscore.data.tables.table import as_frame
+from latentscore.data.tables.frames import as_frame
 from latentscore.exceptions import InputError
 from latentscore.results import tables
-from latentscore.results.calibration import calibration_of
+from latentscore.results.calibration import calibration_of, is_estimator
 
 _DEEPEST = 8
 _LONGEST = 1_000_000
@@ -23,7 +23,7 @@ _LONGEST = 1_000_000
 def options_to_plain(options: Mapping[str, Any]) -> dict[str, Any]:
     """A copy of an estimator's options that no later change can reach."""
     options = dict(options)
-    if hasattr(fixed := options["fixed"], "from_parameters"):
+    if is_estimator(fixed := options["fixed"]):
         options["fixed"] = tables.item_estimates(calibration_of(fixed))
     for name in ("fixed", "item_covariates"):
         if options.get(name) is not None:

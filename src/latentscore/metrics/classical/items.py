@@ -12,6 +12,7 @@ from latentscore.data.messages import listed, shown
 from latentscore.data.tables.cells import key_of
 from latentscore.engine.backends.datasets import UserData
 from latentscore.exceptions import DataWarning, InputError, warn
+from latentscore.inference.pairs import pair_sums
 from latentscore.metrics.classical.sheet import Rows, Sheet
 from latentscore.results.labels import item_index
 from latentscore.results.naming import object_array
@@ -142,16 +143,15 @@ def _pair_sums(rows: Rows) -> np.ndarray:
     """Over those who answered both items. The last "item" is the mean of a person's answers."""
     given = np.column_stack([rows.given, np.ones(len(rows.given))])
     scores = np.column_stack([rows.scores, rows.scores.sum(axis=1) / rows.given.sum(axis=1)])
-    weighted, weights = scores.T * rows.weights, rows.weights
-    counts = [(given.T * weights**power) @ given for power in range(3)]
-    return np.array([*counts, weighted @ given, weighted @ scores, (weighted * scores.T) @ given])
+    counts = [(given.T * rows.weights**power) @ given for power in (0, 2)]
+    return np.array([*counts, *pair_sums(scores.T, given.T, rows.weights)])
 
 
 class _Covariances:
     def __init__(self, sheet: Sheet) -> None:
         advice = "Analyse the items in groups, with items=[...]."
         check_limit("items", len(sheet.schema.items), MAX_ITEMS_IN_PAIRS, advice)
-        n, weight, squared_weight, sums, products, squares = sheet.total(_pair_sums)
+        n, squared_weight, weight, sums, squares, products = sheet.total(_pair_sums)
         with np.errstate(invalid="ignore", divide="ignore"):
             means = sums / weight
             across, spread = products - sums * means.T, squares - sums * means

@@ -8,7 +8,6 @@ from scipy.optimize import least_squares
 from scipy.special import ndtri, softmax
 
 from latentscore.exceptions import InputError
-from latentscore.inference.criteria import CRITERIA
 from latentscore.model.bifactor import general_factor
 from latentscore.model.families.graded import Graded
 from latentscore.results.calibration import Calibration, calibration_of
@@ -104,11 +103,9 @@ def _as_graded(calibration: Calibration) -> np.ndarray:
 
 
 def _general(calibration: Calibration) -> int | None:
-    if len(calibration.model.dimensions) == 1:
+    if len(calibration.model.dimensions) == 1 or calibration.has_general_rotation:
         return 0
-    if calibration.is_exploratory:
-        return 0 if CRITERIA[calibration.options["rotation"]].n_general else None
-    return general_factor(calibration.model)
+    return None if calibration.is_exploratory else general_factor(calibration.model)
 
 
 def _second_order_loadings(correlations: np.ndarray) -> np.ndarray:

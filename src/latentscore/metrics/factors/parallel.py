@@ -10,7 +10,7 @@ from latentscore.engine.backends.threads import serial_blas
 from latentscore.estimators import ExploratoryFactors
 from latentscore.fit.calibrate import read_for
 from latentscore.fit.special.exploratory import correlations_of
-from latentscore.inference.factor_count import count_factors
+from latentscore.inference.exploratory.factor_count import count_factors
 from latentscore.results.labels import item_index
 
 _OPTIONS = ("item_type", "items", "categories", "missing_values", "reverse", "key", "omitted")

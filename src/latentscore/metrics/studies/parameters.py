@@ -10,6 +10,7 @@ from latentscore.exceptions import InputError
 from latentscore.metrics.studies.recovery import recovery
 from latentscore.results import tables
 from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.item_parameters import item_parameters
 
 _KEYS = ["parameter", "item", "which"]
 
@@ -94,7 +95,7 @@ def parameter_recovery(true: Any, fitted: Any, *, align: str = "none") -> pd.Dat
 
 def _by_class(calibration: Calibration) -> list[pd.DataFrame]:
     """Each class's parameters, with the columns of `_KEYS` and a value."""
-    model, wide = calibration.model, tables.item_parameters(calibration)
+    model, wide = calibration.model, item_parameters(calibration)
     names = calibration.item_names
     dif = []
     for item, term, kind, value, dimension, category in tables.dif_effects(calibration).to_numpy():

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from latentscore.data.checks import check_choice
-from latentscore.data.tables.table import aligned
+from latentscore.data.tables.frames import aligned
 from latentscore.exceptions import InputError
 
 _MEASURES = pd.Index(["correlation", "bias", "mab", "mse", "rmse"])

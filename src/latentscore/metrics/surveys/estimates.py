@@ -11,7 +11,7 @@ from scipy import sparse
 from latentscore.data import Table, as_table
 from latentscore.data.checks import check_confidence
 from latentscore.data.messages import listed, shown
-from latentscore.data.tables.table import aligned, named_column
+from latentscore.data.tables.frames import aligned, named_column
 from latentscore.exceptions import InputError
 from latentscore.inference.sampling import check_strata, replicate_multipliers
 from latentscore.metrics.surveys.pooling import pooled

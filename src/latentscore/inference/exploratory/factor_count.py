@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from latentscore.inference.polychoric import Correlations
+from latentscore.inference.exploratory.polychoric import Correlations
 from latentscore.inference.quadrature import chunks
 
 _DRAWS, _MARGIN = 100, 3.0  # in SDs of the draws, which are steadier than a far quantile

@@ -13,19 +13,17 @@ from latentscore.data.formula.expressions import Node
 from latentscore.data.limits import MAX_LEVELS, check_limit
 from latentscore.engine.backends.datasets import Dataset, InMemory
 from latentscore.engine.backends.runner import Runner
-from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.blocks import Block
 from latentscore.exceptions import InputError
 from latentscore.fit.identification import Overlap
-from latentscore.fit.optimiser import Ascent
-from latentscore.fit.problem import Problem, Settings
-from latentscore.fit.progress import Progress
-from latentscore.fit.release import released
+from latentscore.fit.job import optimum_of
+from latentscore.fit.problem import Settings
+from latentscore.fit.refits.climb import climbed_again, refitting
 from latentscore.fit.search.columns import Indicators
 from latentscore.fit.search.shrinkage import unshrunk
 from latentscore.inference.covariance import Uncertainty, scaled_uncertainty
 from latentscore.inference.scale import Optimum, normalise
-from latentscore.metrics.reliability import group_index, group_labels
+from latentscore.metrics.groups.labels import group_index, group_labels
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Kind, Model, Row
 from latentscore.model.bifactor import general_factor, groups_mimic_general
@@ -89,8 +87,7 @@ def group_means(model: Any, by: Any) -> pd.DataFrame:
     runner = groups.dataset.runner(
         calibration.model, training.frequency_weights, calibration.n_jobs
     )
-    with serial_blas(), Progress("Estimating the groups' means") as progress:
-        settings = Settings(model.tol, model.max_iter, progress)
+    with refitting("Estimating the groups' means", model.tol, model.max_iter) as settings:
         fit = _with_free_means(calibration, groups, runner, settings)
         sums = runner.total(_design_sums, groups.indicators)
         rows = sums / sums[:, :1]
@@ -176,7 +173,7 @@ def _with_means(model: Model) -> list[int]:
 def _with_free_means(
     calibration: Calibration, groups: _Groups, runner: Runner, settings: Settings
 ) -> _Fit:
-    optimum = calibration.fitted_people("").optimum
+    optimum = calibration.fitted_people().optimum
     model, overlap = unshrunk(optimum.model), Overlap(runner, len(optimum.model.items))
     present = model.table.column[model.table.is_a(Kind.MEAN) & model.table.is_impact].tolist()
     new = set(overlap.independent(present + groups.indicators.columns)) - set(present)
@@ -187,21 +184,19 @@ def _with_free_means(
         raise InputError(
             "These groups share no item that is free of DIF, so their means have no common scale."
         )
-    problem = Problem(model, runner, settings)
-    solution = released(Ascent(problem, model, optimum.rule).finish())
+    solution = climbed_again(model, optimum, runner, settings)
+    rescaling = solution.problem.rescaling
     # The scores' scale is kept by giving the whole sample the mean and SD that it had.
-    scaled = normalise(solution.model, problem.rescaling, "marginal", groups.design, runner)
-    penalty = solution.problem.penalty
-    again = Optimum(solution.model, solution.rule, penalty, solution.at_edge, *scaled[2:])
+    scaled = normalise(solution.model, rescaling, "marginal", groups.design, runner)
     origin, unit = np.zeros((1, len(model.dimensions))), np.ones(len(model.dimensions))
-    for freedom in problem.rescaling.freedoms:
+    for freedom in rescaling.freedoms:
         mean, sd = calibration.population.mean_and_sd(freedom.dimensions[0])
         if freedom.is_unit:
             unit[list(freedom.dimensions)] = 1 / sd
         else:
             origin[:, freedom.dimensions] = -mean
     unit *= np.sign(scaled.unit * optimum.unit)  # and its direction, which a rotation may have set
-    return _Fit(again, scaled.model, "marginal", origin * unit, unit)
+    return _Fit(optimum_of(solution, scaled), scaled.model, "marginal", origin * unit, unit)
 
 
 def _membership(block: Block, indicators: Indicators) -> np.ndarray:
@@ -245,4 +240,4 @@ def _of_the_anchors(calibration: Calibration, apart: np.ndarray, design: Design)
             # A reference level has no column, and is as rare as the others are common.
             distance = raw[column] if column in raw else sum(raw.get(name, 0) for name in others)
             variances[:, d] += doubt * distance**2
-    return variances * np.diagonal(model.latent_covariance(np.eye(1, len(design.names)))[0])
+    return variances * np.diagonal(model.latent_covariance(design.average)[0])

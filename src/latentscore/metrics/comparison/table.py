@@ -14,8 +14,8 @@ from latentscore.exceptions import InputError
 from latentscore.fit.refits.climb import refitting
 from latentscore.fit.refits.unchosen import with_impact_in_full
 from latentscore.inference.covariance import effective_parameters
-from latentscore.metrics.nesting import is_nested
-from latentscore.metrics.same_answers import check_same_answers
+from latentscore.metrics.comparison.nesting import is_nested
+from latentscore.metrics.comparison.same_answers import check_same_answers
 from latentscore.results.calibration import Calibration, FitStatistics, calibration_of
 
 _LOGLIK_SLACK = 0.05
@@ -152,4 +152,4 @@ def _ratio_test(
 
 def _effective_parameters(fit: Calibration) -> float:
     with serial_blas():
-        return effective_parameters(fit.fitted_people("").optimum, fit.runner())
+        return effective_parameters(fit.fitted_people().optimum, fit.runner())

@@ -8,6 +8,7 @@ from scipy.special import ndtr, ndtri
 from latentscore.data.limits import MAX_ITEMS_TO_EXPLORE, check_limit
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
+from latentscore.inference.pairs import pair_sums
 from latentscore.inference.quadrature import chunks
 from latentscore.model import Item
 from latentscore.model.families import Tally
@@ -40,7 +41,7 @@ class Correlations(NamedTuple):
                 for item, own, tally in zip(items, scores, tallies, strict=True)
             ]
         )
-        total, squared_weights, sums, squares, products = runner.total(
+        total, sums, squares, products, squared_weights = runner.total(
             _pair_sums, items, scores, tallies
         )
         with np.errstate(all="ignore"):
@@ -110,9 +111,8 @@ def _pair_sums(
         for item, own, tally, codes in zip(items, scores, tallies, table.T, strict=True)
     ]
     seen = (table.T >= 0) * 1.0
-    x, counted = np.where(seen, answers, 0.0), seen * rows.weights
-    left = (seen, counted, x, x**2)
-    return np.array([*(part @ counted.T for part in left), (x * counted) @ x.T])
+    sums = pair_sums(np.where(seen, answers, 0.0), seen, rows.weights)
+    return np.array([*sums, (seen * rows.weights**2) @ seen.T])
 
 
 def _tables(block: Block, items: np.ndarray, width: int) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The mathematics of exploratory factors: correlations, their number, and simple loadings."""

@@ -1,0 +1,1 @@
+"""Which of several fits is the best."""

@@ -1,0 +1,1 @@
+"""How groups of people differ on the trait."""

@@ -316,6 +316,12 @@ def test_long_answers_may_lie_in_any_partition(client):
         model.fit(long, people, sample_weight=people["w"].to_numpy())
 
 
+def test_a_conversion_table_needs_no_rows_in_memory(client, people):
+    model, whole = MNLFA(mean="age", variance=None, dif=None), people[[*ITEMS, "age"]]
+    tables = [score.sum_score_table(model.fit(X)) for X in (spread(whole), whole)]
+    np.testing.assert_allclose(tables[0]["theta"], tables[1]["theta"], atol=0.01)
+
+
 def test_survey_designs_and_components(client, people):
     rng, zone, half = np.random.default_rng(0), people.index % 4, people.index // 4 % 2
     moves = pd.get_dummies(zone).set_axis(people.index).mul(2 * half - 1, axis=0)

@@ -43,7 +43,7 @@ REFUSALS = [
     ("difficulty_effects", {"PartialCredit"}, "no difficulty formula"),
 
     ("metrics.dif_tests metrics.group_means", {"loaded", "bank"}, "holds no people"),
-    ("score.sum_score_table", DIF_WITHOUT_PEOPLE, "holds no people to average over"),
+    ("score.sum_score_table", DIF_WITHOUT_PEOPLE, "no people in memory"),
     ("metrics.compare", {"bank"}, "no fit to compare"),
 ]
 # fmt: on

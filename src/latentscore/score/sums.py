@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.integrate import cumulative_trapezoid
 
 from latentscore.data.checks import check_choice
+from latentscore.engine.backends.datasets import InMemory
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
 from latentscore.model import Model
@@ -128,7 +129,7 @@ def _population(
     model = calibration.model
     if covariates is not None or not model.table.column.any():
         return model, design_at(calibration.schema, covariates), np.ones(1)
-    if calibration.training is not None:
+    if calibration.training is not None and isinstance(calibration.training.dataset, InMemory):
         sample = calibration.sample()
         return model, sample.design[sample.valid], sample.counted_weights()[sample.valid]
     if np.isin(model.table.item[model.table.is_dif], items).any():
@@ -136,7 +137,7 @@ def _population(
         example = {name: round(x, 2) if isinstance(x, float) else x for name, x in typical}
         raise InputError(
             "This model has DIF, so a sum's meaning depends on the covariates, and it holds no "
-            "people to average over. Pass values, such as "
+            "people in memory to average over. Pass values, such as "
             f"covariates={example}."
         )
     common = with_common_prior(model, calibration.population)

@@ -393,6 +393,9 @@ def _(s):
     assert (link.slope, link.intercept) == approx((1, 0), abs=0.2)
     assert not link.drift["drifted"].any()
     drawn(plot.drift, link)
+    if not hasattr(s.model, "random_cov_"):  # its table needs the formula
+        tabled = linking.link(s.model.parameters(), s.model).model
+        assert_allclose(tabled.score(s.X, s.covariates), s.scores, atol=1e-3)
     moved = link.model.score(s.X, s.covariates)["theta"]
     assert_allclose(moved, link.slope * s.scores["theta"] + link.intercept, atol=1e-3)
     return link.slope, link.intercept

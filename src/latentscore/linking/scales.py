@@ -121,7 +121,7 @@ def link(
         advice = "Choose anchors by their content." if drift.is_unclear else "They were set aside."
         warn(text + advice, AnchorWarning)
     bank = dict(zip(after.model.dimensions, to_lend(before).values(), strict=True))
-    build = partial(_on_the_old_scale, copy(new), line, as_report(bank))
+    build = partial(_on_the_old_scale, copy(new), _levels(old), line, as_report(bank))
     slope, intercept, slope_se, intercept_se = map(float, (*line, *errors))
     return Link(method, slope, intercept, slope_se, intercept_se, drift.table, build)
 
@@ -130,14 +130,25 @@ def _as_model(source: Any, **options: Any) -> Any:
     if is_estimator(source):
         return source
     has_slopes = any(entry.kind == Kind.LOADING for entry in read_bank(source).entries)
-    return (MNLFA if has_slopes else PartialCredit).from_parameters(source, **options)
+    estimator = MNLFA if has_slopes else PartialCredit
+    try:
+        return estimator.from_parameters(source, **options)
+    except InputError as error:
+        advice = f"For options, give link {estimator.__name__}.from_parameters(table, ...)."
+        raise InputError(f"{error} {advice}") from None
+
+
+def _levels(source: Any) -> Any:
+    """Of a model's categorical covariates, which a table of parameters does not list."""
+    is_model = hasattr(source, "from_parameters")
+    return calibration_of(source).schema.design.levels if is_model else None
 
 
 def _to_compare(source: Any, other: Any) -> Any:
     """A model. What a table does not say of its items is taken from the other calibration."""
     if is_estimator(source):
         return source
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = {"levels": _levels(other)}
     bank, known = read_bank(source), {}
     if is_estimator(other):
         theirs = calibration_of(other)
@@ -171,8 +182,8 @@ def _common_items(old: Calibration, new: Calibration, anchors: Any) -> list[Any]
     return names
 
 
-def _on_the_old_scale(new: Any, line: Line, reports: dict[str, pd.DataFrame]) -> Any:
-    linked = copy(_as_model(new))
+def _on_the_old_scale(new: Any, levels: Any, line: Line, reports: dict[str, pd.DataFrame]) -> Any:
+    linked = copy(_as_model(new, levels=levels))
     calibration = calibration_of(linked)
     origin, unit = np.array([[-line.intercept / line.slope]]), np.array([1 / line.slope])
     rescaling, training = Rescaling(calibration.model), calibration.training

@@ -141,6 +141,11 @@ def _from_the_design(calibration: Calibration, by: Any) -> _Groups | None:
 
 def _appended(model: Any, by: Any) -> _Groups:
     """The groups as further columns of the design."""
+    if not isinstance(calibration_of(model).dataset(), InMemory):
+        raise InputError(
+            "On dask, by must name a categorical covariate of the model. Fit MNLFA with the groups "
+            "in mean."
+        )
     people = Respondents.of(model, None, None)
     sample, design = people.sample, people.calibration.schema.design
     labels = group_labels(by, people, None, None)

@@ -13,8 +13,8 @@ from scipy import stats
 from latentscore import MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL, metrics, simulate
 from latentscore.exceptions import InputError
 from latentscore.inference import quadrature
-from latentscore.metrics import margins, posteriors
-from latentscore.metrics.margins import Margins
+from latentscore.metrics.fit import margins, posteriors
+from latentscore.metrics.fit.margins import Margins
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import item_curves
 from latentscore.results.calibration import calibration_of

@@ -45,7 +45,10 @@ def test_poisson_can_be_insisted_on():
     X = counts(300, 0.5)[0].iloc[:, -3:]
     model = MNLFA(item_type="poisson", distribution="normal").fit(X)
     assert set(model.item_parameters()["item_type"]) == {"poisson"}
-    assert model.loglik_ < MNLFA(item_type="count", distribution="normal").fit(X).loglik_ - 10
+    chosen = MNLFA(item_type="count", distribution="normal").fit(X)
+    assert model.loglik_ < chosen.loglik_ - 10
+    assert chosen.spec_["item_type"] == dict.fromkeys(X, "negative_binomial")
+    assert MNLFA(**chosen.spec_).fit(X).loglik_ == pytest.approx(chosen.loglik_, abs=0.01)
 
 
 def test_equal_items_share_a_dispersion_and_known_items_have_none():

@@ -23,6 +23,9 @@ def resolved_options(calibration: Calibration) -> dict[str, Any]:
 
     options = {name: from_plain(value) for name, value in calibration.options.items()}
     shrinkage = calibration.reports.get("shrinkage")
+    types = [item.family.name for item in calibration.model.items]
+    if "negative_binomial" in types:  # which the fit may have chosen for counts
+        options["item_type"] = dict(zip(calibration.item_names, types, strict=True))
     return options | {
         # A covariate in X that no formula names any more would otherwise become an item.
         "items": options.get("items") or [*calibration.item_names, *schema.left_out],

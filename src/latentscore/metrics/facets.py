@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from latentscore.metrics.items import mean_squares_by_group
+from latentscore.metrics.fit.items import mean_squares_by_group
 from latentscore.metrics.respondents import Respondents
 from latentscore.results.calibration import calibration_of
 from latentscore.results.facets import Estimates, each_facet

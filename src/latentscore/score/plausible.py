@@ -19,13 +19,11 @@ from latentscore.engine.layout import Layout
 from latentscore.engine.modes import Likelihoods, inverse
 from latentscore.engine.rules import Grid
 from latentscore.engine.scoring import Scorer
-from latentscore.exceptions import InputError
 from latentscore.fit.clusters import with_cluster_effects
-from latentscore.inference.covariance import Uncertainty
 from latentscore.inference.draws import drawn_values
 from latentscore.inference.quadrature import chunks
 from latentscore.model import Model
-from latentscore.results.calibration import Calibration, calibration_of
+from latentscore.results.calibration import calibration_of
 from latentscore.score.bifactor_draws import BifactorChain
 from latentscore.score.extrapolation import within_range
 from latentscore.score.grid_draws import draw_on_grid
@@ -93,7 +91,7 @@ def plausible_values(
     if impact and (clustered := with_cluster_effects(calibration, dataset)):
         scorer, dataset = Scorer(clustered[0]), clustered[1]
     models = [scorer.model] * n_draws
-    if draw_parameters and (uncertainty := _uncertainty(calibration)):
+    if draw_parameters and (uncertainty := calibration.uncertainty_if_any()):
         with serial_blas():
             values = drawn_values(calibration.model, uncertainty, n_draws, rng)
         models = [_like(scorer.model, calibration.model.with_values(v), impact) for v in values]
@@ -101,15 +99,6 @@ def plausible_values(
     # A fit has already taken in the covariates of those who answered.
     checked = within_range(calibration, frame, only_blank_rows=X is None)
     return dataset.per_person(partial(_with_blank_rows, checked))
-
-
-def _uncertainty(calibration: Calibration) -> Uncertainty | None:
-    if not calibration.has_uncertainty:
-        return None
-    try:
-        return calibration.uncertainty()
-    except InputError:  # too many parameters, or one cluster
-        return None
 
 
 def _like(used: Model, drawn: Model, impact: bool) -> Model:

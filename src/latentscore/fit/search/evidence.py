@@ -240,7 +240,7 @@ class Profile(NamedTuple):
 
     @classmethod
     def of(cls, whole: Curvature, these: np.ndarray, is_nuisance: np.ndarray) -> "Profile":
-        inverse = invert(whole._replace(score_covariance=None), is_nuisance)[0]
+        inverse = invert(whole, is_nuisance)[0]
         following = -inverse @ whole.information[:, these]
         following[these, np.arange(len(these))] = 1.0
         information = whole.information[these] @ following

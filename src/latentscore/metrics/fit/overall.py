@@ -16,7 +16,7 @@ from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
 from latentscore.inference.pairs import correlations
 from latentscore.metrics.clustered import corrected
-from latentscore.metrics.margins import Margins
+from latentscore.metrics.fit.margins import Margins
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import FAMILIES, Item, Kind, Model, ParameterTable, Status
 from latentscore.model.building import baseline_rows

@@ -12,9 +12,9 @@ from latentscore.engine.backends.threads import ordered_map, serial_blas
 from latentscore.engine.scoring import Posterior
 from latentscore.inference.quadrature import chunks
 from latentscore.metrics.clustered import corrected
-from latentscore.metrics.posteriors import Answers, Posteriors
+from latentscore.metrics.fit.posteriors import Answers, Posteriors
+from latentscore.metrics.fit.sum_scores import run_numbers
 from latentscore.metrics.respondents import Respondents
-from latentscore.metrics.sum_scores import run_numbers
 from latentscore.model import Curve, Kind, Status
 from latentscore.results.labels import item_index
 

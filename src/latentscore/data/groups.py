@@ -42,8 +42,10 @@ class RandomFormula(NamedTuple):
 def with_index_as_covariates(table: Table, group: str | None) -> Table:
     """Rows that are labelled by their group, as from `to_wide`, have their occasion there too."""
     index, others = table.X.index, table.covariates
+    if group is None or group not in index.names:
+        return table
     known = {*table.X.columns, *(() if others is None else others.columns)}
-    if group is None or group in known or group not in index.names:
+    if group in known:
         return table
     levels = index.to_frame()[[x for x in index.names if isinstance(x, str) and x not in known]]
     return replace(table, covariates=levels if others is None else others.assign(**levels))

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from latentscore.data import Sample
 from latentscore.data.coded import NO_LISTS, Coded, Dense, Listed
-from latentscore.engine.kernels.arrays import N_LEVELS, Rows
+from latentscore.engine.bundles import bundled
+from latentscore.engine.kernels.arrays import N_LEVELS, Bundles, Rows
 from latentscore.engine.kernels.tally import tally
 from latentscore.engine.plan import Plan
 from latentscore.model import Item, Kind, Model, Status
@@ -21,7 +22,8 @@ _SUMS_BY_A_PRODUCT = 20_000  # numbers, from which a sparse product is quicker
 _GROUPED_ROWS = 2048  # for a block, whose rows each keep a whole grid
 # A block of sparse answers must pay for every item's tables.
 _LISTED_FOR_AN_ITEM, _FEWEST_LISTED = 50, 100_000
-_BIFACTOR_ROWS = 4096
+_BIFACTOR_ROWS, _FEWEST_BUNDLED = 4096, 500
+THINNING = 11  # rows, of which one is kept; a prime, so that it falls in step with no design
 _MOST_ITEMS_WITH_REPEATS = 10  # with more free items, few people give the same answers
 
 
@@ -215,6 +217,42 @@ class Block:
         )
         return replace(self, rows=rows, **self._beside(keep))
 
+    def _booklets(self, cells: np.ndarray) -> np.ndarray:
+        """`booklet_end` for a block of these cells, in their order."""
+        starts, found = np.flatnonzero(self.rows.booklet_end), np.zeros(len(cells), np.int64)
+        first, end = np.searchsorted(cells, [starts, self.rows.booklet_end[starts]])
+        is_long = end - first >= _FEWEST_IN_A_BOOKLET
+        found[first[is_long]] = end[is_long]
+        return found
+
+    @cached_property
+    def thinned(self) -> "Block":
+        """A few rows that stand in for all, unless the cells do that already."""
+        if self.n_cells < len(self.positions):
+            return self
+        keep = np.arange(0, self.n_cells, THINNING)
+        part = self.unmerged(keep)
+        weights = part.rows.weights * (self.rows.weights.sum() / part.rows.weights.sum())
+        rows = part.rows._replace(weights=weights, booklet_end=self._booklets(keep))
+        return replace(part, rows=rows)
+
+    @cached_property
+    def bundles(self) -> Bundles | None:
+        """For one class, if there are rows enough to pay for them."""
+        keys, codes = self.answer_keys, self.rows.codes
+        if self.is_sparse or len(codes) < _FEWEST_BUNDLED or keys.is_measured.any():
+            return None
+        return bundled(codes, tuple(np.diff([*keys.first_answer - 1, len(keys.keys)]).tolist()))
+
+    @cached_property
+    def condensed(self) -> tuple["Block", np.ndarray]:
+        """Each cell's first row with the weight of all, and the answer counts that this misses."""
+        rows, starts = self.rows, self.rows.cell_start[:-1]
+        part, weights = self.unmerged(starts), np.add.reduceat(rows.weights, starts)
+        counts = _tallied(self.answers, rows.weights, self.answer_keys)[0]
+        counts -= _tallied(part.answers, weights, self.answer_keys)[0]
+        return replace(part, rows=part.rows._replace(weights=weights)), counts
+
     def _beside(self, keep: np.ndarray | slice) -> dict[str, Any]:
         """What is known of the chosen rows beside that which the kernels read."""
         parts = {x: getattr(self, x) for x in ("positions", "clusters", "groups", "survey")}
@@ -234,7 +272,7 @@ class Block:
                 cell_pattern=pattern - pattern[0],
                 cell_missing=rows.cell_missing[cells],
                 cell_level=rows.cell_level[cells],
-                booklet_end=np.zeros(len(pattern), np.int64),
+                booklet_end=self._booklets(np.arange(cells.start, cells.stop)),
                 patterns=rows.patterns[pattern[0] : pattern[-1] + 1],
                 lists=self._lists(own),
             )

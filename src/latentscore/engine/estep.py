@@ -1,7 +1,8 @@
 """Pure functions from a block and a model to sums."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from latentscore.engine.backends.runner import Runner
 from latentscore.engine.bifactor import BifactorPosteriors
 from latentscore.engine.bifactor_tables import tabled_sums
 from latentscore.engine.blocks import Block
+from latentscore.engine.bundles import for_classes
 from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.kernels.arrays import POSTERIOR, Output
 from latentscore.engine.kernels.sweep import sweep
@@ -23,6 +25,8 @@ from latentscore.engine.workspace import (
     sweep_work,
 )
 from latentscore.model import Model
+
+_ROWS_FOR_CONDENSING = 2  # in a cell, on average
 
 
 def integrate(
@@ -49,8 +53,13 @@ def integrate(
         out = out._replace(densities=np.zeros(shape[:2] + shape[3:]), nodes=own)
     can_interpolate = wanted == "sums" and layout.plan.interpolates and not nodes.per_cell
     knots = knot_work(n_rows) if can_interpolate and block.n_cells == n_rows else NO_KNOTS
-    work = sweep_work(layout, len(nodes.log_weights))
-    sweep(job_for(block, model, layout, nodes, task), *work, knots, NO_LOUIS_WORK, out)
+    # Bundles pay over the many passes of a fit.
+    bundles = block.bundles if wanted == "sums" and not layout.routes.n_moving else None
+    job = job_for(
+        block, model, layout, nodes, task, bundles and for_classes(bundles, model.n_classes)
+    )
+    work = sweep_work(layout, len(nodes.log_weights), len(job.bundles.members))
+    sweep(job, *work, knots, NO_LOUIS_WORK, out)
     return out
 
 
@@ -86,19 +95,36 @@ class Sums:
 
 
 def e_step(block: Block, model: Model, layout: Layout, rule: Rule, task: int) -> Sums:
+    missed, is_plain = None, model.n_classes == 1 and not (layout.routes.n_moving or layout.pieces)
+    if is_plain and _ROWS_FOR_CONDENSING * block.n_cells < len(block.positions):
+        block, missed = block.condensed
     out = integrate(block, model, layout, rule, task, wanted="sums")
-    loglik = float(np.einsum("n,n", block.rows.weights, out.loglik))
-    return Sums(loglik, out.gradient, out.curvature, out.extent)
+    loglik, gradient = float(np.einsum("n,n", block.rows.weights, out.loglik)), out.gradient
+    if missed is not None:  # a cell's rows differ only in a term that is linear in the intercepts
+        constant, slopes = layout.linear_terms(missed)
+        loglik += constant + float(np.einsum("p,p", slopes, model.values))
+        gradient += slopes[layout.parameters.tracked_rows]
+    return Sums(loglik, gradient, out.curvature, out.extent)
+
+
+def thinned_step(block: Block, *arguments: Any) -> Sums:
+    """An estimate of `e_step`, from a few of the rows."""
+    return e_step(block.thinned, *arguments)
 
 
 def adequate_sums(
-    runner: Runner, model: Model, layout: Layout, rule: Rule, task: int
+    runner: Runner,
+    model: Model,
+    layout: Layout,
+    rule: Rule,
+    task: int,
+    step: Callable[..., Sums] = e_step,
 ) -> tuple[Sums, Rule, Rule]:
     """Sums by a rule that suits the posteriors, that rule, and the one to use next."""
     following = rule
     for _ in range(20):
         rule = following
-        sums = runner.total(e_step, model, layout, rule, task)
+        sums = runner.total(step, model, layout, rule, task)
         if not np.isfinite(sums.loglik + sums.extent.sum()):
             break
         following, near_enough = rule.adapted(sums.extent, model, layout)

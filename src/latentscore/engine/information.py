@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,13 +12,14 @@ from latentscore.compiled.simd import LANES
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.bifactor import BifactorPosteriors
 from latentscore.engine.blocks import Block, sum_by_label
+from latentscore.engine.estep import e_step
 from latentscore.engine.group_information import beyond_the_items
 from latentscore.engine.groups import GroupPosteriors
-from latentscore.engine.kernels.arrays import INFORMATION, POSTERIOR, Nodes, Output
+from latentscore.engine.kernels.arrays import GRADIENT, INFORMATION, POSTERIOR, Nodes, Output
 from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
 from latentscore.engine.packed import sparse_row_scores
-from latentscore.engine.rules import Nested, Rule
+from latentscore.engine.rules import Adaptive, Lean, Nested, Rule
 from latentscore.engine.workspace import (
     NO_KNOTS,
     banded_recipe,
@@ -67,6 +68,11 @@ def information(
     """The observed information by Louis's identity, or else its estimate Σ weight × s s′."""
     if isinstance(rule, Nested):
         return _in_groups(GroupPosteriors(block, model, layout, rule), robust, observed)
+    if observed and isinstance(rule, Lean) and len(rule.shape) == 3:
+        # Here every node costs all polynomials, and a centred rule has far fewer.
+        gradient = layout.parameters.gather(e_step(block, model, layout, rule, GRADIENT).gradient)
+        centred = information(block, model, layout, Adaptive(3, 2), robust, observed)
+        return replace(centred, gradient=gradient)
     # A cell's people share the score's variance, but not its mean or their class probabilities.
     if robust or not observed or model.n_classes > 1:
         block = block.unmerged()

@@ -92,6 +92,26 @@ class Layout:
         n_tables = len(parts) + (0 if packs is None else len(packs.first_rows) + len(packs.sums))
         return int(versions["end_predictor"][-1]), n_tables, widest, self.structure.axes.shape[1]
 
+    @cached_property
+    def dependence(self) -> np.ndarray:
+        """For each part, whether it has slopes on the first dimension, on others, or on both."""
+        parts, entries = self.structure.parts, self.routes.entries
+        slopes, found = entries[entries["axis"] > 0], np.zeros(len(parts), np.int64)
+        part = np.searchsorted(parts["first_predictor"], slopes["predictor"], "right") - 1
+        is_first = self.structure.axes[parts["version"][part], slopes["axis"]] == 1
+        found[part[is_first]] |= arrays.FIRST_AXIS
+        found[part[~is_first]] |= arrays.OTHER_AXES
+        return found
+
+    def linear_terms(self, counts: np.ndarray) -> tuple[float, np.ndarray]:
+        """Σ count × an answer's predictors at θ = 0, as a constant and a slope in each value."""
+        answers, links, entries = self.structure.answers, self.structure.links, self.routes.entries
+        by_link = counts.repeat(answers["end_link"] - answers["first_link"]) * links["weight"]
+        by_predictor = np.bincount(links["predictor"], by_link, self.sizes[0])
+        by_entry = by_predictor[entries["predictor"]] * entries["weight"] * (entries["axis"] == 0)
+        slopes = np.bincount(entries["row"], by_entry, len(self.parameters.tracked_of_row))
+        return float(np.einsum("a,a", counts, answers["log_floor"])), slopes
+
     def _routes(self, model: Model) -> arrays.Routes:
         n_items, size = len(model.items), self.n_dimensions
         first_slot = {

@@ -2,8 +2,10 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 from scipy.special import ndtri, roots_hermitenorm
@@ -39,7 +41,10 @@ _RANDOM_POINTS = (64, 256, 1024, 4096, 16384)
 _BITS = 14
 _LEAST_SHARE = 0.01  # of the variance at the mode, in case one node takes all the mass
 _TOP_LEVEL = 4
-_BANDED_SPACING = 1.45  # in SDs of the narrowest posterior
+_BANDED_SPACING, _LEAN_SPACING = 1.45, {2: 1.35, 3: 1.45}  # in SDs of the narrowest posterior
+_LEAN_REACH, _LEAN_STEEPNESS, _LEAN_DEPTH, _REFINEMENT = 0.88, 1.15, 18.0, 0.78
+_MOST_NODES_IN_THREE, _MOST_TABULATED = 50_000, 6_000_000
+_PEOPLE_FOR_A_TABLE = {2: 50, 3: 500}  # with fewer, items with DIF are quicker on centred nodes
 _MORE_THAN_USUAL = 2  # answers, for which the first grid must do
 
 
@@ -59,7 +64,7 @@ class Grid:
     @classmethod
     def covering(
         cls, low: np.ndarray, high: np.ndarray, spacing: np.ndarray, fineness: float = 1.0
-    ) -> "Grid":
+    ) -> Self:
         counts = np.minimum(((high - low) / spacing).max(axis=0) + 2, 1e6).astype(int)
         counts[-1] += -counts[-1] % LANES
         return cls(low, (high - low) / (counts - 1), tuple(counts.tolist()), fineness)
@@ -251,13 +256,66 @@ class Nested(Grid):
 
 
 @dataclass(frozen=True, eq=False)
-class Banded(Grid):
-    """For a bifactor model: the general factor, and an axis for all groups, each in its own SDs.
+class Lean(Grid):
+    """A grid in two or three dimensions, where a pass is dear: no finer than is verified."""
 
-    A pass costs so much more than in one dimension that it is kept no finer than is verified.
-    """
+    @classmethod
+    def first(cls, model: Model, layout: Layout, answered: float) -> "Rule":
+        usual, size = _first_grid(model, answered), len(model.dimensions)
+        fineness = 1 / _REFINEMENT if size == 3 else 1.0
+        spacing = _LEAN_SPACING[size] * fineness * usual.spacing
+        grid = cls.covering(_LEAN_REACH * usual.low, _LEAN_REACH * usual.high, spacing, fineness)
+        return grid if grid._is_affordable(layout) else Adaptive(size, 0)
+
+    @property
+    def is_rough(self) -> bool:  # type: ignore[override]
+        return self.fineness > 1.01
+
+    def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
+        return self._nodes._replace(depth=_LEAN_DEPTH / self.fineness, dependence=layout.dependence)
 
     def adapted(self, extent: np.ndarray, model: Model, layout: Layout) -> tuple["Rule", bool]:
+        low, high, wanted = self._asked_for(extent, model, layout)
+        width, coarseness = np.maximum(high - low, self.spacing), (self.spacing / wanted).max()
+        uncovered = (np.maximum(self.low - low, high - self.high) / width).max()
+        spacing = np.maximum(wanted, 0.4 * self.spacing)
+        grid = self.covering(low - 0.01 * width, low + 1.01 * width, spacing, self.fineness)
+        if coarseness <= 1.06 and uncovered <= 0.02 and self.size < 1.3 * grid.size:
+            return self, True
+        centred = Adaptive(2, 2) if len(self.shape) == 2 else Adaptive(3, int(not self.is_rough))
+        following = grid if grid._is_affordable(layout) else centred
+        return following, bool(coarseness <= 1.3 and uncovered <= 0.1)
+
+    def _asked_for(self, extent: np.ndarray, model: Model, layout: Layout) -> Sequence[np.ndarray]:
+        """The ends and the spacing that these posteriors need."""
+        narrowest = extent[2] ** -0.5
+        trim, spacing = self.fineness**2 * narrowest, _LEAN_SPACING[len(self.shape)] * self.fineness
+        steepest = _LEAN_STEEPNESS * sharpest(model, layout)
+        return trim - extent[0], extent[1] - trim, spacing / np.maximum(1 / narrowest, steepest)
+
+    def _is_affordable(self, layout: Layout) -> bool:
+        """Whether it is quicker than centred nodes."""
+        if len(self.shape) == 2:
+            return self.size <= MOST_GRID_NODES
+        n_predictors, n_parts, *_ = layout.sizes
+        most = min(_MOST_NODES_IN_THREE, _MOST_TABULATED / (n_predictors + 2 * n_parts))
+        return self.size * self.fineness**3 <= most
+
+    def finer(self) -> "Rule | None":
+        margin = 0.05 * (self.high - self.low)
+        ends, fineness = (self.low - margin, self.high + margin), _REFINEMENT * self.fineness
+        finer = self.covering(*ends, _REFINEMENT * self.spacing, fineness)
+        return finer if self.fineness > (0.2 if len(self.shape) == 2 else 0.5) else None
+
+
+@dataclass(frozen=True, eq=False)
+class Banded(Lean):
+    """For a bifactor model: the general factor, and an axis for all groups, each in its own SDs."""
+
+    def nodes(self, block: Block, model: Model, layout: Layout) -> Nodes:
+        return Grid.nodes(self, block, model, layout)
+
+    def _asked_for(self, extent: np.ndarray, model: Model, layout: Layout) -> Sequence[np.ndarray]:
         general, groups = np.transpose([piece.group.dimensions for piece in layout.pieces])
         sds = np.exp(model.values[model.table.is_baseline(Kind.LOG_VARIANCE)] / 2)
         steepest = sharpest(model, layout)
@@ -265,21 +323,7 @@ class Banded(Grid):
             np.sqrt(extent[2]), [steepest[general[0]], (steepest * sds)[groups].max()]
         )
         low, high = extent[:2] * [[[-1]], [[1]]] * (1 + 0.3 * (1 - self.fineness))
-        wanted, width = _BANDED_SPACING * self.fineness / needed, high - low
-        coarseness = (self.spacing / wanted).max()
-        uncovered = (np.maximum(self.low - low, high - self.high) / width).max()
-        spacing = np.maximum(wanted, 0.4 * self.spacing)
-        grid = self.covering(low - 0.01 * width, high + 0.01 * width, spacing, self.fineness)
-        if coarseness <= 1.06 and uncovered <= 0.02 and self.size < 1.3 * grid.size:
-            return self, True
-        following = grid if grid.size <= MOST_GRID_NODES else Adaptive(2, 2)
-        return following, bool(coarseness <= 1.3 and uncovered <= 0.1)
-
-    def finer(self) -> "Rule | None":
-        margin = 0.05 * (self.high - self.low)
-        ends = self.low - margin, self.high + margin
-        finer = self.covering(*ends, 0.78 * self.spacing, 0.78 * self.fineness)
-        return finer if self.fineness > 0.2 else None
+        return low, high, _BANDED_SPACING * self.fineness / needed
 
 
 Rule = Grid | Adaptive
@@ -304,12 +348,17 @@ def first_rule(model: Model, layout: Layout, totals: Totals, n: float) -> Rule:
         high = np.full((1, 2), 5.4)
         return Banded.covering(-high, high, np.array([[len(layout.pieces) ** -0.5, 0.8]]))
     size = len(model.dimensions)
-    own_tables = totals.n_patterns(model.table.column[model.table.is_dif]) > max(n / 50, 1)
+    n_tables = totals.n_patterns(model.table.column[model.table.is_dif])
+    own_tables = n_tables > max(n / _PEOPLE_FOR_A_TABLE.get(size, 1), 1)
+    answered = min(_MORE_THAN_USUAL * totals.answered.mean(), 1.0)
+    is_plain = layout.is_concave and model.n_classes == 1 and all(i.used for i in model.items)
+    if size in _LEAN_SPACING and is_plain and not own_tables:
+        return Lean.first(model, layout, answered)
     # Between a few centred nodes, a fit could gain by making a component of the shape a spike.
     takes_a_grid = layout.plan.shares_grid or model.has_shape
     if not takes_a_grid or (size == 2 and own_tables and layout.is_concave):
         return Adaptive.of(layout, 0 if size > 1 else 1)
-    grid = _first_grid(model, min(_MORE_THAN_USUAL * totals.answered.mean(), 1.0))
+    grid = _first_grid(model, answered)
     return grid if grid.size <= MOST_GRID_NODES else Adaptive(size, 0)
 
 

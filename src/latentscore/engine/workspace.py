@@ -12,6 +12,7 @@ from latentscore.compiled.simd import LANES
 from latentscore.engine.blocks import Block
 from latentscore.engine.kernels.arrays import (
     N_LEVELS,
+    Bundles,
     CellWork,
     ItemWork,
     KnotWork,
@@ -27,17 +28,28 @@ from latentscore.model import Model
 
 _KEPT_BYTES, _KEPT_SHAPES = 2**21, 4
 _NO_DENSITIES, _NO_NODES = np.zeros((0,) * 4), np.zeros((0,) * 5)
-_NOT_PACKED = np.zeros(0, np.int64)
+_NOT_PACKED, _NO_MEMBERS = np.zeros(0, np.int64), np.zeros((0, 0), np.int64)
 _this_thread = threading.local()
 
 
-def job_for(block: Block, model: Model, layout: Layout, nodes: Nodes, task: int) -> Job:
+def job_for(
+    block: Block,
+    model: Model,
+    layout: Layout,
+    nodes: Nodes,
+    task: int,
+    bundles: Bundles | None = None,
+) -> Job:
     routes = layout.routes
     if nodes.per_cell:  # people then share no tables
         routes = routes._replace(n_pooled=0, n_static=0)
     elif block.is_sparse:
         routes = routes._replace(n_pooled=0)
-    return Job(task, 0, block.n_cells, model.values, block.rows, nodes, layout.structure, routes)
+    rows, structure = block.rows, layout.structure
+    singly = Bundles(rows.codes, structure.first_answer, _NO_MEMBERS)
+    return Job(
+        task, 0, block.n_cells, model.values, rows, nodes, structure, routes, bundles or singly
+    )
 
 
 def aligned_zeros(*shapes: tuple[int, ...]) -> list[np.ndarray]:
@@ -51,12 +63,14 @@ def aligned_zeros(*shapes: tuple[int, ...]) -> list[np.ndarray]:
     return arrays
 
 
-def sweep_work(layout: Layout, n_vectors: int) -> tuple[ItemWork, PriorWork, CellWork, Any]:
+def sweep_work(
+    layout: Layout, n_vectors: int, n_bundled: int = 0
+) -> tuple[ItemWork, PriorWork, CellWork, Any]:
     """Valid until this thread's next call, which reuses it if it is small and the right shape."""
     key = (
         (
             *layout.sizes,
-            len(layout.structure.answers),
+            len(layout.structure.answers) + n_bundled,
             layout.n_classes,
             layout.n_dimensions,
             n_vectors,
@@ -117,6 +131,7 @@ def _new_sweep_work(sizes: tuple[int, ...], n_shape_slots: int, n_latent: int) -
             "moments": (n_classes, n_axes, n_axes),
             "log_integral": (n_classes,),
             "class_mass": (n_classes,),
+            "margins": (n_vectors + 1, LANES),
         },
     }
     if n_shape_slots:

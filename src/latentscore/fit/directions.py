@@ -49,18 +49,13 @@ class Directions:
     def forget(self) -> None:
         self._newton, self._n_pairs = None, 0
 
-    def at(self, values: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+    def at(self, tangents: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
         problem, tiles = self._problem, self._tiles.records
         # Damping by the gradient keeps steps short where curvature is scarce, and fades with it.
         factor_tiles(
             tiles, curvature, self._damping * np.abs(gradient) + self._least, self._factors
         )
-        around = self._newton or (
-            tiles,
-            self._factors,
-            problem.held,
-            problem.tangents(values),
-        )
+        around = self._newton or (tiles, self._factors, problem.held, tangents)
         direction = gradient.copy()
         memory = (self._steps, self._changes, self._n_pairs, self._scratch)
         quasi_newton_direction(*around, *memory, direction)  # type: ignore[call-arg]

@@ -85,7 +85,8 @@ def largest_class_first(solution: Solution) -> Solution:
         for old in moved
     ]
     at_edge = [solution.at_edge[table.number.get(old, new)] for new, old in enumerate(moved)]
-    return replace(solution, model=model.with_values(np.array(values)), at_edge=np.array(at_edge))
+    model = model.with_values(np.array(values))
+    return replace(solution, model=model, at_edge=np.array(at_edge), curvature=None)
 
 
 def _starts(

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentscore.engine.estep import adequate_sums, compare_rules, e_step
+from latentscore.engine.blocks import THINNING
+from latentscore.engine.estep import adequate_sums, compare_rules, e_step, thinned_step
 from latentscore.engine.information import information
 from latentscore.engine.kernels.arrays import CURVATURE, GRADIENT, POSTERIOR
 from latentscore.engine.rules import Adaptive, Grid, Nested, Rule
@@ -16,6 +17,7 @@ from latentscore.model.penalty import Pull
 
 # Steps, in each parameter's usual size.
 _LONGEST_STEP, _WILD_STEP = 3.0, 30.0
+_SHORT_WAY = 0.05  # over which the curvature, the tangents and the rule stay as good as they were
 _SUFFICIENT_RISE = 1e-4  # of the rise that the slope promises (Armijo's rule)
 _MOST_SHORTENINGS, _MOST_FAILED_SEARCHES = 12, 2
 _CURVATURE_EVERY = 8  # steps, after the first and the third, where it costs more than a gradient
@@ -26,6 +28,7 @@ _TOO_NEAR = 0.1  # for better curvature to pay
 _ENDLESS_TOLERANCE, _ENDLESS_AFTER = 1e-5, 15
 _STUCK_TOLERANCE = 1e-3  # what may be left when no step rises
 _ROUGH_TOLERANCE, _RANDOM_TOLERANCE = 0.2, 1e-3
+_THINNED_TOLERANCE = 0.1  # for each parameter, in the few rows themselves
 # With random points, steps that stop making this much progress are only following their error.
 _RANDOM_PROGRESS, _PATIENCE = 0.05, 10
 _GRID_NOISE, _CENTRED_NOISE = 1e-6, 3e-4  # for each person, as a rule's nodes move
@@ -47,6 +50,14 @@ class Solution:
     at_edge: np.ndarray  # rows of the table at a limit, or where the likelihood has gone flat
     error: float = np.nan
     accurate: bool = True
+    curvature: np.ndarray | None = None  # the M-step's, in tiles, if the climb left it at hand
+
+
+class _Bend(NamedTuple):
+    """The M-step's curvature, and where it was taken."""
+
+    curvature: np.ndarray
+    x: np.ndarray
 
 
 class _Point(NamedTuple):
@@ -55,9 +66,10 @@ class _Point(NamedTuple):
     loglik: float
     objective: float
     gradient: np.ndarray
-    curvature: np.ndarray
     pull: Pull
     rule: Rule  # the one that gave these numbers
+    bend: _Bend
+    is_near_bend: bool
 
 
 class Ascent:
@@ -75,6 +87,8 @@ class Ascent:
         self._rule, self._directions = problem.rule_like(rule), Directions(problem)
         self._samples = max(1.0, problem.runner.n / _PEOPLE_FOR_THE_TOLERANCE)
         self._n_iter, self._wants_scores = 0, problem.scores_pay
+        self._tangents = np.zeros((0, 0))
+        self._is_thinned = problem.thinning_pays and rule is None and known is None
         self._point = self._evaluate(start.values[problem.parameters.free_rows], CURVATURE)
         if known is not None:
             self._use_information(known)
@@ -88,6 +102,10 @@ class Ascent:
 
     def run(self, tolerance: float) -> Solution:
         """Climb until the predicted gain falls below `tolerance`."""
+        if self._is_thinned:  # up to where chance hides the top
+            self._climb(_THINNED_TOLERANCE * THINNING * len(self._point.x))
+            self._is_thinned = False
+            self._use(self._rule)
         if self._rule.is_rough:
             # Its error grows with the groups, and a climb past that error is wasted.
             rough = _ROUGH_TOLERANCE * (self._samples if isinstance(self._rule, Nested) else 1)
@@ -98,9 +116,8 @@ class Ascent:
         at_edge = point.pull.held_back() | self._directions.is_flat()
         at_edge[self.problem.held] = False
         by_row = self.problem.parameters.spread(at_edge * 1.0) != 0
-        return Solution(
-            point.model, self._rule, point.loglik, self.problem, converged, self._n_iter, by_row
-        )
+        found = point.model, self._rule, point.loglik, self.problem, converged, self._n_iter, by_row
+        return Solution(*found, curvature=point.bend.curvature if point.is_near_bend else None)
 
     def finish(self) -> Solution:
         """Climb to the top, with finer rules until one confirms the log-likelihood."""
@@ -173,17 +190,21 @@ class Ascent:
 
     def _direction(self, point: _Point) -> np.ndarray:
         problem, directions = self.problem, self._directions
-        curvature = point.curvature
+        curvature = point.bend.curvature
         if point.pull.is_active or point.model.priors:
             curvature = curvature + point.pull.curvature(problem.parameters)
-        arguments = (point.model.values, point.gradient, curvature)
+        if not point.is_near_bend or point.bend.x is point.x:
+            self._tangents = problem.tangents(point.model.values)
+        arguments = (self._tangents, point.gradient, curvature)
         direction = directions.at(*arguments)
         if np.abs(direction / problem.sizes.usual).max(initial=0) > _WILD_STEP:
             # A flat parameter has taken over the memory, and shortening would stall all others.
             directions.forget()
             direction = directions.at(*arguments)
         is_near = (
-            self._wants_scores and _TOO_NEAR < point.gradient @ direction < _NEAR * problem.runner.n
+            self._wants_scores
+            and not self._is_thinned
+            and _TOO_NEAR < point.gradient @ direction < _NEAR * problem.runner.n
         )
         if is_near and directions.needs_curvature and not point.pull.held_back().any():
             self._wants_scores = False
@@ -205,7 +226,9 @@ class Ascent:
         is_due = problem.is_cheap or self._n_iter in (1, 3) or self._n_iter % _CURVATURE_EVERY == 0
         task = CURVATURE if is_due and self._directions.needs_curvature else GRADIENT
         for _ in range(_MOST_SHORTENINGS):
-            trial = self._evaluate(point.x + length * direction, task)
+            x = point.x + length * direction
+            is_near = np.abs((x - point.bend.x) / problem.sizes.usual).max() < _SHORT_WAY
+            trial = self._evaluate(x, GRADIENT if is_near else task, is_near)
             rise, slope = trial.objective - point.objective, 2 * gain * length
             # Near the top the integration error hides the rise, and the gradients are trusted.
             noise = problem.runner.n * (_GRID_NOISE if type(trial.rule) is Grid else _CENTRED_NOISE)
@@ -217,17 +240,23 @@ class Ascent:
             length *= np.clip(0.5 * slope / (slope - rise), 0.1, 0.5) if np.isfinite(rise) else 0.3
         return None
 
-    def _evaluate(self, x: np.ndarray, task: int) -> _Point:
+    def _evaluate(self, x: np.ndarray, task: int, is_near_bend: bool = False) -> _Point:
         problem, parameters = self.problem, self.problem.parameters
         model = self._start.with_values(parameters.values(x, self._start.values))
         runner, factor, pull = problem.runner, problem.runner.weight_factor, problem.penalty.at(x)
-        sums, rule, self._rule = adequate_sums(runner, model, problem.layout, self._rule, task)
+        step, rule = thinned_step if self._is_thinned else e_step, self._rule
+        if is_near_bend:
+            sums = runner.total(step, model, problem.layout, rule, task)
+        else:
+            sums, rule, self._rule = adequate_sums(runner, model, problem.layout, rule, task, step)
         problem.settings.progress.advance(sums.loglik)
         loglik = factor * sums.loglik
         gradient = factor * parameters.gather(sums.gradient) - pull.gradient
         gradient[problem.held] = 0.0
         if task == CURVATURE:
-            curvature = factor * parameters.gather_tiles(sums.curvature)
+            bend, is_near_bend = _Bend(factor * parameters.gather_tiles(sums.curvature), x), True
         else:
-            curvature = self._point.curvature
-        return _Point(x, model, loglik, loglik - pull.value, gradient, curvature, pull, rule)
+            bend = self._point.bend
+        return _Point(
+            x, model, loglik, loglik - pull.value, gradient, pull, rule, bend, is_near_bend
+        )

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.engine.backends.runner import Runner
+from latentscore.engine.blocks import THINNING
 from latentscore.engine.layout import Layout
-from latentscore.engine.rules import Adaptive, Grid, Rule, first_rule
+from latentscore.engine.rules import Adaptive, Grid, Lean, Rule, first_rule
+from latentscore.engine.totals import Totals
 from latentscore.fit.limits import Sizes, ranges, rare_row_limits
 from latentscore.fit.progress import Progress
 from latentscore.inference.rotation import turning_tangents
@@ -15,6 +17,7 @@ from latentscore.model.penalty import Penalty
 from latentscore.model.rescaling import Rescaling
 
 _MOST_PARAMETERS_FOR_SCORES = 400
+_FEWEST_THINNED, _RAREST_THINNED = 20_000, 10 * THINNING  # rows, and those with any one answer
 PEOPLE_FOR_A_PARAMETER = 20
 """With fewer, the outer product of people's scores is too rough to step by."""
 
@@ -46,7 +49,7 @@ class Problem:
 
         self.first_rule = first_rule(model, self.layout, runner.totals, runner.n)
         few = max(runner.n / 4, 1)
-        is_grid = type(self.first_rule) is Grid and self.layout.plan.shares_grid
+        is_grid = type(self.first_rule) in (Grid, Lean) and self.layout.plan.shares_grid
         # When people share tables, a pass is cheap and its curvature nearly free.
         self.is_cheap = is_grid and runner.totals.n_patterns(table.column) <= few
         # When each has their own, all people's scores cost no more than a few passes.
@@ -54,6 +57,7 @@ class Problem:
         most = min(_MOST_PARAMETERS_FOR_SCORES, runner.n / PEOPLE_FOR_A_PARAMETER)
         most *= not model.n_random_effects  # the groups may be few
         self.scores_pay = len(parameters) <= most and len(model.dimensions) < 3 and not shares_items
+        self.thinning_pays = _thinning_pays(model, runner.totals, len(parameters))
 
     def tangents(self, values: np.ndarray) -> np.ndarray:
         """For each held parameter, the flat direction that raises it by 1."""
@@ -67,4 +71,15 @@ class Problem:
         first = self.first_rule
         if isinstance(other, Adaptive) and isinstance(first, Adaptive):
             return other if other.is_exact == first.is_exact else first
-        return other if isinstance(other, type(first)) else first
+        return other if other and type(other) is type(first) else first
+
+
+def _thinning_pays(model: Model, totals: Totals, n_parameters: int) -> bool:
+    """Whether a few of the rows hold enough, of every answer and covariate, for the first steps."""
+    fewest = max(_FEWEST_THINNED, THINNING * PEOPLE_FOR_A_PARAMETER * n_parameters)
+    if totals.n_rows < fewest or model.n_classes > 1 or model.n_random_effects:
+        return False
+    answers = np.delete(totals.answer_counts, totals.first_answer - 1) / totals.total_weight
+    # A standardised column with two values has 1 / (share × (1 − share)) as their distance squared.
+    rarest = min(answers[answers > 0].min(), totals.contrasts.max() ** -2)
+    return bool(rarest * totals.n_rows >= _RAREST_THINNED)

@@ -152,8 +152,9 @@ class _Evidence:
         """For the suspects' items, from the M-step's curvature, which is cheap at any size."""
         solution, problem = self._solution, self._solution.problem
         parameters, runner = problem.parameters, self._runner
-        sums = adequate_sums(runner, self._model, problem.layout, solution.rule, CURVATURE)[0]
-        curvature = runner.weight_factor * parameters.gather_tiles(sums.curvature)
+        if (curvature := solution.curvature) is None:
+            sums = adequate_sums(runner, self._model, problem.layout, solution.rule, CURVATURE)[0]
+            curvature = runner.weight_factor * parameters.gather_tiles(sums.curvature)
         errors = np.zeros(len(self._table))
         for places, entries in parameters.tiles.by_size():
             rows = parameters.free_rows[places]

@@ -32,7 +32,8 @@ class Model:
     outer: "Model | None" = None
 
     def with_values(self, values: np.ndarray) -> "Model":
-        return replace(self, values=values)
+        structure = self.items, self.dimensions, self.n_classes, self.table
+        return Model(*structure, values, self.priors, self.outer)  # `replace` is slow for each step
 
     def with_table(self, table: ParameterTable) -> "Model":
         """The model on another table; new parameters are 0."""

@@ -56,12 +56,12 @@ class Runner(ABC):
             )
         return self._rare[columns]
 
-    @property
+    @cached_property
     def n(self) -> float:
         """The sample size."""
         return self.totals.total_weight if self.frequency_weights else self.totals.n_rows
 
-    @property
+    @cached_property
     def weight_factor(self) -> float:
         """What makes the weights sum to the sample size."""
         return self.n / self.totals.total_weight

@@ -14,6 +14,11 @@ from latentscore.data.coded import Listed
 POSTERIOR, GRADIENT, CURVATURE, INFORMATION = range(4)
 N_LEVELS = 32
 PACK_WIDTH = 5
+# The rows of `CellWork.fields`, and the columns of its `counts`; see posterior.py.
+LOG_WEIGHT, LOG_PRIOR, POOLED_NORMALISER, POOLED_MASS, DENSITY = range(5)
+N_ACTIVE, N_PUT_BACK, N_STATIC, N_LISTED, USES_POOL = range(5)
+# The axes of a grid on which a part depends, as bits.
+FIRST_AXIS, OTHER_AXES = 1, 2
 
 
 def _record(integers: str, floats: str = "") -> np.dtype:
@@ -93,6 +98,14 @@ class Rows(NamedTuple):
     lists: Listed
 
 
+class Bundles(NamedTuple):
+    """The rows' answers, a few items at a time, or else one by one; see engine/bundles.py."""
+
+    codes: np.ndarray  # (rows, bundles)
+    first: np.ndarray  # (classes, bundles): the row of `statistics` and `observed` for code 0
+    members: np.ndarray  # the answers that make up each of those arrays' last rows
+
+
 class Nodes(NamedTuple):
     """θ = centre + root · point, for everyone at once or for each cell."""
 
@@ -113,6 +126,8 @@ class Nodes(NamedTuple):
     # (cells, bands): a factor for each band of the posterior, in whose place the cell leaves the
     # band's mass. That is how a bifactor model's groups meet each other.
     tilts: np.ndarray = np.zeros((0, 0))
+    depth: float = 24.0  # below a posterior's peak, in log units, where it becomes negligible
+    dependence: np.ndarray = np.zeros(0, np.int64)  # (parts,), on a shared grid; see bands.py
 
 
 class ItemWork(NamedTuple):
@@ -153,6 +168,7 @@ class CellWork(NamedTuple):
     moments: np.ndarray  # (classes, axes, axes), about the prior mean
     log_integral: np.ndarray  # (classes,)
     class_mass: np.ndarray  # (classes,)
+    margins: np.ndarray  # (vectors of a band + bands, LANES); see bands.py
 
 
 class KnotWork(NamedTuple):

@@ -14,13 +14,13 @@ from numpy.polynomial import polynomial
 from latentscore.compiled.decorators import inlined
 from latentscore.compiled.simd import LANES, add_to, load, splat, store, total
 from latentscore.engine.kernels.arrays import (
+    Bundles,
     CellWork,
     ItemWork,
     KnotWork,
     Output,
     PriorWork,
     Rows,
-    Structure,
 )
 from latentscore.engine.kernels.posterior import observe, sum_statistics
 
@@ -37,7 +37,7 @@ def place_knots(
     cell: int,
     prior: PriorWork,
     rows: Rows,
-    structure: Structure,
+    bundles: Bundles,
     items: ItemWork,
     cells: CellWork,
     work: KnotWork,
@@ -49,7 +49,7 @@ def place_knots(
     first_row, end_row = rows.cell_start[cell], rows.cell_start[rows.booklet_end[cell]]
     low, high, c = math.inf, -math.inf, len(cells.linear) - 1
     for row in range(first_row, end_row):
-        sum_statistics(row, c, rows, structure, items.statistics, cells.linear)
+        sum_statistics(row, c, rows, bundles, items.statistics, cells.linear)
         out.loglik[row], statistic = cells.linear[0, 0, 0], cells.linear[0, 0, 1]
         work.statistic[row] = statistic
         low, high = statistic if statistic < low else low, statistic if statistic > high else high
@@ -77,7 +77,7 @@ def blend(
     spacing: float,
     with_gradient: bool,
     rows: Rows,
-    structure: Structure,
+    bundles: Bundles,
     items: ItemWork,
     work: KnotWork,
     out: Output,
@@ -95,7 +95,7 @@ def blend(
             weight, mean = rows.weights[row], total(shares * load(work.tables, MEAN, knot))
             add_to(weight * shares, work.tables, MASS, knot)
             expectation = load(_AXES, 0) + mean * load(_AXES, 1)
-            observe(row, 0, weight * expectation, 0, rows, structure, items.observed)
+            observe(row, 0, weight * expectation, 0, rows, bundles, items.observed)
 
 
 @inlined

@@ -14,6 +14,8 @@ from latentscore.compiled.decorators import inlined
 from latentscore.compiled.simd import LANES, add_to, load, splat, store, total
 from latentscore.engine.kernels.answers import answer_at, answer_places
 from latentscore.engine.kernels.arrays import (
+    DENSITY,
+    N_ACTIVE,
     CellWork,
     ItemWork,
     LouisWork,
@@ -23,7 +25,7 @@ from latentscore.engine.kernels.arrays import (
     ShapeWork,
     Structure,
 )
-from latentscore.engine.kernels.posterior import DENSITY, N_ACTIVE, sum_moments
+from latentscore.engine.kernels.posterior import sum_moments
 from latentscore.engine.kernels.prior import MOMENTS, SCORE, normal_score
 from latentscore.engine.kernels.shape import weigh_scores
 

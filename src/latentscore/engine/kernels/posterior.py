@@ -26,6 +26,17 @@ from latentscore.compiled.simd import (
 )
 from latentscore.engine.kernels.answers import answer_at, answer_places
 from latentscore.engine.kernels.arrays import (
+    DENSITY,
+    LOG_PRIOR,
+    LOG_WEIGHT,
+    N_ACTIVE,
+    N_LISTED,
+    N_PUT_BACK,
+    N_STATIC,
+    POOLED_MASS,
+    POOLED_NORMALISER,
+    USES_POOL,
+    Bundles,
     CellWork,
     ItemWork,
     Nodes,
@@ -34,15 +45,13 @@ from latentscore.engine.kernels.arrays import (
     Rows,
     Structure,
 )
+from latentscore.engine.kernels.bands import spread_by_bands, subtract_by_bands
 from latentscore.engine.kernels.densities import CATEGORICAL
 from latentscore.engine.kernels.items import tabulate
 from latentscore.engine.kernels.unions import list_packs
 
-LOG_WEIGHT, LOG_PRIOR, POOLED_NORMALISER, POOLED_MASS, DENSITY = range(5)
-N_ACTIVE, N_PUT_BACK, N_STATIC, N_LISTED, USES_POOL = range(5)
 REACH = 6.0
 """Posterior standard deviations that a shared grid must cover on each side of everyone."""
-_NEGLIGIBLE = 24.0  # log units below the peak
 
 
 @inlined
@@ -69,9 +78,9 @@ def place_nodes(cell: int, c: int, rule: Nodes, work: CellWork) -> None:
 
 @inlined
 def sum_statistics(
-    row: int, c: int, rows: Rows, structure: Structure, statistics: np.ndarray, linear: np.ndarray
+    row: int, c: int, rows: Rows, bundles: Bundles, statistics: np.ndarray, linear: np.ndarray
 ) -> None:
-    codes, first, n_items = rows.codes, structure.first_answer, rows.codes.shape[1]
+    codes, first, n_items = bundles.codes, bundles.first, bundles.codes.shape[1]
     for v in range(statistics.shape[1]):
         even, odd = splat(0.0), splat(0.0)  # two sums, so that additions overlap
         for j in range(0, n_items - 1, 2):
@@ -119,6 +128,14 @@ def list_parts(
         work.counts[c, N_STATIC] = work.counts[c, N_LISTED] = end - first
         _fetch_ahead(cell + 1, rows, structure, items, work)
         return
+    if is_table and len(structure.parts) == len(structure.versions) and not rows.values.shape[1]:
+        for i in range(n_pooled, n_items):  # the same, for a table
+            j = routes.item_order[i]
+            work.listed[c, n] = c * n_items + j
+            n += rows.codes[row, j] >= 0
+            if i < n_static:
+                work.counts[c, N_STATIC] = n
+        end = 0
     for i in range(first + n_pooled, end):  # lists are never pooled, and are in no order
         j, code = answer_at(row, routes.item_order[i] if is_table else i, rows)
         answer = structure.answers[structure.first_answer[c, j] + code]
@@ -179,7 +196,7 @@ def integrate(
     low, high = work.windows[c, level, 0], work.windows[c, level, 1]
     high = high if high else n_bands
     is_tilted = len(rule.tilts) > 0
-    negligible = math.inf if is_tilted else _NEGLIGIBLE  # a tilt may lift any band
+    negligible = math.inf if is_tilted else rule.depth  # a tilt may lift any band
     if is_tilted:
         low, high = n_bands - 1, 0
         for b in range(n_bands):
@@ -189,11 +206,11 @@ def integrate(
     while start < stop:
         for i in range(work.counts[c, N_STATIC], work.counts[c, N_LISTED]):
             tabulate(work.listed[c, i], start, stop, structure, work.nodes[c], items)
-        highest = _log_posterior(c, start, stop, items.normaliser, work)
+        highest = _log_posterior(c, start, stop, rule, items.normaliser, work)
         peak = peak if highest < peak else highest
         if is_tilted:
             break
-        cut_off = peak - _NEGLIGIBLE
+        cut_off = peak - rule.depth
         if work.nodes.shape[1] == 2:
             lower, upper = density[low, 0] > cut_off, density[high - 1, LANES - 1] > cut_off
         else:
@@ -256,7 +273,9 @@ def _tilt(cell: int, low: int, high: int, rule: Nodes, density: np.ndarray) -> f
 
 
 @inlined
-def _log_posterior(c: int, start: int, stop: int, normaliser: np.ndarray, work: CellWork) -> float:
+def _log_posterior(
+    c: int, start: int, stop: int, rule: Nodes, normaliser: np.ndarray, work: CellWork
+) -> float:
     """Fill these vectors of the density with its logarithm, and return the largest."""
     fields, nodes, listed = work.fields[c], work.nodes[c], work.listed[c]
     n_put_back, n_listed = work.counts[c, N_PUT_BACK], work.counts[c, N_LISTED]
@@ -268,6 +287,9 @@ def _log_posterior(c: int, start: int, stop: int, normaliser: np.ndarray, work: 
         slope = work.linear[c, a // LANES, a % LANES]
         for v in range(start, stop):
             add_to(slope * load(nodes, a, v), fields, DENSITY, v)
+    if n_listed and len(rule.dependence):
+        subtract_by_bands(c, start, stop, rule, normaliser, work)
+        n_listed = 0
     # Two vectors at a time, so that their sums overlap; an odd one out is its own partner.
     for v in range(start, stop if n_listed else start, 2):
         w = v + (v + 1 < stop)
@@ -291,18 +313,16 @@ def observe(
     weighted: Vector,
     v: int,
     rows: Rows,
-    structure: Structure,
+    bundles: Bundles,
     observed: np.ndarray,
 ) -> None:
     """Credit a vector of the row's weight × E(1, θ) to each answer that it gave."""
-    for j in range(rows.codes.shape[1]):
-        add_to(weighted, observed, structure.first_answer[c, j] + rows.codes[row, j], v)
+    for j in range(bundles.codes.shape[1]):
+        add_to(weighted, observed, bundles.first[c, j] + bundles.codes[row, j], v)
     if not rows.codes.shape[1]:
         lists = rows.lists
         for k in range(lists.starts[row], lists.starts[row + 1]):
-            add_to(
-                weighted, observed, structure.first_answer[c, lists.items[k]] + lists.codes[k], v
-            )
+            add_to(weighted, observed, bundles.first[c, lists.items[k]] + lists.codes[k], v)
 
 
 @inlined
@@ -344,12 +364,25 @@ def describe(
     for i in range(size):
         variance = covariance[i, i] + 1e-14
         reach = REACH * math.sqrt(variance)
-        if size == 2:
-            variance -= covariance[0, 1] * covariance[0, 1] / (covariance[1 - i, 1 - i] + 1e-14)
+        if 1 < size <= 3:
+            variance = _given_the_others(i, covariance)
         for k in range(3):
             need = 1.0 / variance if k == 2 else reach + (2 * k - 1) * mean[i]
             if need > extent[k, c, i]:
                 extent[k, c, i] = need
+
+
+@inlined
+def _given_the_others(i: int, covariance: np.ndarray) -> float:
+    """The variance along one of two or three axes, which is what a grid must resolve."""
+    j, k = (i + 1) % len(covariance), (i + 2) % len(covariance)
+    own, other = covariance[i, j], covariance[j, j] + 1e-14
+    variance = covariance[i, i] + 1e-14 - own * own / other
+    if k != i:
+        slope = covariance[j, k] / other
+        rest = covariance[i, k] - slope * own
+        variance -= rest * rest / (covariance[k, k] + 1e-14 - slope * covariance[j, k])
+    return variance
 
 
 @inlined
@@ -392,12 +425,16 @@ def export(cell: int, c: int, work: CellWork, out: Output) -> None:
 
 
 @inlined
-def spread_mass(c: int, mass: np.ndarray, work: CellWork) -> None:
+def spread_mass(c: int, rule: Nodes, mass: np.ndarray, work: CellWork) -> None:
     """Add the cell's posterior to the mass of each part that it saw."""
     fields, listed, weight = work.fields[c], work.listed[c], work.class_mass[c]
     n_put_back, n_listed = work.counts[c, N_PUT_BACK], work.counts[c, N_LISTED]
     pool = 1.0 * work.counts[c, USES_POOL]
-    for v in work.active[c, : work.counts[c, N_ACTIVE]]:
+    active = work.active[c, : work.counts[c, N_ACTIVE]]
+    if n_listed and len(active) and len(rule.dependence):
+        spread_by_bands(c, active, rule, mass, work)
+        n_put_back = n_listed = 0
+    for v in active:
         weighted = weight * load(fields, DENSITY, v)
         add_to(pool * weighted, fields, POOLED_MASS, v)
         for p in listed[:n_put_back]:

@@ -10,8 +10,14 @@ import numpy as np
 
 from latentscore.compiled.decorators import inlined
 from latentscore.compiled.simd import exp, load, log, maximum, splat, store, total
-from latentscore.engine.kernels.arrays import CURVATURE, INFORMATION, CellWork, ShapeWork
-from latentscore.engine.kernels.posterior import DENSITY, N_ACTIVE
+from latentscore.engine.kernels.arrays import (
+    CURVATURE,
+    DENSITY,
+    INFORMATION,
+    N_ACTIVE,
+    CellWork,
+    ShapeWork,
+)
 
 _SHARE, _MEAN, _SD = range(3)
 _STEP = 1e-4

@@ -15,7 +15,10 @@ from latentscore.compiled.simd import leave_loops_as_written, load
 from latentscore.engine.kernels.arrays import (
     GRADIENT,
     INFORMATION,
+    LOG_PRIOR,
+    LOG_WEIGHT,
     N_LEVELS,
+    Bundles,
     CellWork,
     ItemWork,
     KnotWork,
@@ -31,8 +34,6 @@ from latentscore.engine.kernels.arrays import (
 from latentscore.engine.kernels.interpolation import blend, knot_mass, place_knots, record_knot
 from latentscore.engine.kernels.louis import add_factors
 from latentscore.engine.kernels.posterior import (
-    LOG_PRIOR,
-    LOG_WEIGHT,
     cancel_sampling_error,
     describe,
     export,
@@ -45,7 +46,13 @@ from latentscore.engine.kernels.posterior import (
 )
 from latentscore.engine.kernels.prior import SCRATCH, close_prior, log_prior, open_prior
 from latentscore.engine.kernels.shape import add_shape_sums
-from latentscore.engine.kernels.tables import share_pooled_mass, tabulate_static, turn_versions
+from latentscore.engine.kernels.tables import (
+    share_bundles,
+    share_pooled_mass,
+    sum_bundles,
+    tabulate_static,
+    turn_versions,
+)
 
 
 class Job(NamedTuple):
@@ -57,6 +64,7 @@ class Job(NamedTuple):
     rule: Nodes
     structure: Structure
     routes: Routes
+    bundles: Bundles
 
 
 @kernel
@@ -77,15 +85,15 @@ def sweep(
     """
     leave_loops_as_written()
     rows, structure, cell, with_gradient = job.rows, job.structure, job.first, job.task >= GRADIENT
-    previous = cell
+    previous, bundles = cell, job.bundles
     while _move(previous, cell, job, items, prior, cells, shape, out):
         # A booklet's people are read off knots, if that saves work; else the cell is its own knot.
-        n_knots, low, spacing = place_knots(cell, prior, rows, structure, items, cells, knots, out)
+        n_knots, low, spacing = place_knots(cell, prior, rows, bundles, items, cells, knots, out)
         following = rows.booklet_end[cell] if n_knots else cell + 1
         first_row, end_row = rows.cell_start[cell], rows.cell_start[following]
         for c in range(len(prior.slots)):
             list_parts(cell, c, rows, structure, job.routes, items, cells)
-            sum_statistics(first_row, c, rows, structure, items.statistics, cells.linear)
+            sum_statistics(first_row, c, rows, bundles, items.statistics, cells.linear)
         # Knots go up once to be read from, and once more to come down with their mass.
         for turn in range(n_knots * (1 + with_gradient) if n_knots else 1):
             knot, level = turn if turn < n_knots else turn - n_knots, rows.cell_level[cell]
@@ -102,7 +110,7 @@ def sweep(
                         spacing,
                         with_gradient,
                         rows,
-                        structure,
+                        bundles,
                         items,
                         knots,
                         out,
@@ -111,7 +119,7 @@ def sweep(
             if n_knots:
                 cells.class_mass[0] = knot_mass(knot, knots)
             else:
-                _weigh_rows(first_row, end_row, with_gradient, rows, structure, items, cells, out)
+                _weigh_rows(first_row, end_row, with_gradient, rows, bundles, items, cells, out)
             _downward(cell, job, items, prior, cells, shape, louis)
         previous, cell = cell, following
 
@@ -128,7 +136,7 @@ def _move(
     out: Output,
 ) -> bool:
     """Close what the previous cell's covariates and nodes held, and open this one's, if any."""
-    task, first, end, values, rows, rule, structure, routes = job
+    task, first, end, values, rows, rule, structure, routes, bundles = job
     starting, ending, before = cell == first, cell == end, rows.cell_pattern[previous]
     pattern = before if ending else rows.cell_pattern[cell]
     new_pattern, new_nodes = starting or pattern != before, starting or rule.per_cell
@@ -137,6 +145,7 @@ def _move(
     old, design = rows.patterns[before], rows.patterns[pattern]
     if ending:
         share_pooled_mass(structure, routes, items, cells)
+        share_bundles(bundles.members, items.observed)
     # A list tells whose tables the last nodes were used for, which spares a visit to all others.
     lists, row = rows.lists, rows.cell_start[previous]
     is_listed = new_nodes and not (starting or ending or rows.codes.shape[1])
@@ -169,6 +178,7 @@ def _move(
         log_prior(c, cells.nodes[c], fields[LOG_WEIGHT], prior, shape, fields[LOG_PRIOR])
     if starting:
         tabulate_static(structure, routes, items, cells)
+        sum_bundles(bundles.members, items.statistics)
     return True
 
 
@@ -201,11 +211,11 @@ def _downward(
     shape: ShapeWork | None,
     louis: LouisWork,
 ) -> None:
-    task, first, _, _, rows, rule, structure, routes = job
+    task, first, _, _, rows, rule, structure, routes, _ = job
     n_classes, n_axes, _ = prior.moments.shape
     for c in range(n_classes):
         if task >= GRADIENT:
-            spread_mass(c, items.mass, cells)
+            spread_mass(c, rule, items.mass, cells)
             if len(rule.shifts) and task < INFORMATION:
                 cancel_sampling_error(cell, c, prior.slots[c], rule, cells, prior.matrices[SCRATCH])
             for a in range(n_axes):
@@ -224,7 +234,7 @@ def _weigh_rows(
     end_row: int,
     with_gradient: bool,
     rows: Rows,
-    structure: Structure,
+    bundles: Bundles,
     items: ItemWork,
     cells: CellWork,
     out: Output,
@@ -235,7 +245,7 @@ def _weigh_rows(
         peak = -math.inf
         for c in range(n_classes):
             if row > first_row:
-                sum_statistics(row, c, rows, structure, items.statistics, cells.linear)
+                sum_statistics(row, c, rows, bundles, items.statistics, cells.linear)
             probabilities[row, c] = joint = cells.log_integral[c] + cells.linear[c, 0, 0]
             peak = peak if joint < peak else joint
         out.loglik[row], summed = peak, 0.0
@@ -250,5 +260,5 @@ def _weigh_rows(
             cells.class_mass[c] += mass
             for v in range(items.observed.shape[1] if with_gradient else 0):
                 observe(
-                    row, c, mass * load(cells.expectation, c, v), v, rows, structure, items.observed
+                    row, c, mass * load(cells.expectation, c, v), v, rows, bundles, items.observed
                 )

@@ -7,6 +7,8 @@ from latentscore.compiled.simd import add_to, load
 from latentscore.engine.kernels.arrays import (
     CURVATURE,
     GRADIENT,
+    POOLED_MASS,
+    POOLED_NORMALISER,
     CellWork,
     ItemWork,
     Output,
@@ -20,7 +22,6 @@ from latentscore.engine.kernels.items import (
     open_version,
     tabulate,
 )
-from latentscore.engine.kernels.posterior import POOLED_MASS, POOLED_NORMALISER
 from latentscore.engine.kernels.unions import share_packs, sum_packs
 
 
@@ -104,3 +105,21 @@ def share_pooled_mass(
                 add_to(load(cells.fields, c, POOLED_MASS, v), items.mass, p, v)
     if routes.n_pooled:
         share_packs(routes.packs, items.mass)
+
+
+@inlined
+def sum_bundles(members: np.ndarray, statistics: np.ndarray) -> None:
+    first = len(statistics) - len(members)
+    for k in range(len(members)):
+        for place in range(members.shape[1]):
+            for v in range(statistics.shape[1]):
+                add_to(load(statistics, members[k, place], v), statistics, first + k, v)
+
+
+@inlined
+def share_bundles(members: np.ndarray, observed: np.ndarray) -> None:
+    first = len(observed) - len(members)
+    for k in range(len(members)):
+        for place in range(members.shape[1]):
+            for v in range(observed.shape[1]):
+                add_to(load(observed, first + k, v), observed, members[k, place], v)

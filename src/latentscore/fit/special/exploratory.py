@@ -104,7 +104,7 @@ class Exploration(NamedTuple):
         problem = Problem(model, fit.job.runner, fit.job.settings)
         stopped = table.item[solution.at_edge & table.is_slope]
         at_edge = solution.at_edge | (np.isin(table.item, stopped) & table.is_slope)
-        solution = replace(solution, model=model, problem=problem, at_edge=at_edge)
+        solution = replace(solution, model=model, problem=problem, at_edge=at_edge, curvature=None)
         return fit._replace(solution=solution, reports=self.reports | fit.reports)
 
 

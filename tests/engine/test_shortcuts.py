@@ -37,7 +37,7 @@ def assert_same_sums(sums, block, out, tolerance):
 def test_bundles_and_condensed_cells_give_the_sums_of_single_answers(estimator, item_type, n_items):
     X = survey([item_type] * n_items, 900, missing=0.02)[0]
     block, model, layout, rule = parts_of(quiet_fit(estimator, X, None))
-    assert block.bundles and (item_type == "binary" or 2 * block.n_cells < len(X))
+    assert block.bundled and (item_type == "binary" or 2 * block.n_cells < len(X))
     plain = integrate(block, model, layout, rule, CURVATURE)
     assert_same_sums(e_step(block, model, layout, rule, CURVATURE), block, plain, 1e-5)
 

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from latentscore.data import Sample
 from latentscore.data.coded import NO_LISTS, Coded, Dense, Listed
-from latentscore.engine.bundles import bundled
-from latentscore.engine.kernels.arrays import N_LEVELS, Bundles, Rows
+from latentscore.engine.bundles import Bundled
+from latentscore.engine.kernels.arrays import N_LEVELS, Rows
 from latentscore.engine.kernels.tally import tally
 from latentscore.engine.plan import Plan
 from latentscore.model import Item, Kind, Model, Status
@@ -237,12 +237,11 @@ class Block:
         return replace(part, rows=rows)
 
     @cached_property
-    def bundles(self) -> Bundles | None:
-        """For one class, if there are rows enough to pay for them."""
+    def bundled(self) -> Bundled | None:
         keys, codes = self.answer_keys, self.rows.codes
         if self.is_sparse or len(codes) < _FEWEST_BUNDLED or keys.is_measured.any():
             return None
-        return bundled(codes, tuple(np.diff([*keys.first_answer - 1, len(keys.keys)]).tolist()))
+        return Bundled.of(codes, tuple(np.diff([*keys.first_answer - 1, len(keys.keys)]).tolist()))
 
     @cached_property
     def condensed(self) -> tuple["Block", np.ndarray]:

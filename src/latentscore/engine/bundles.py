@@ -5,6 +5,7 @@ the same for everyone, four binary answers then cost one look-up.
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,27 +14,33 @@ from latentscore.engine.kernels.arrays import Bundles
 _MOST_WAYS = 81  # to answer a bundle, gaps included; more would outgrow the cache
 
 
-def bundled(codes: np.ndarray, lengths: tuple[int, ...]) -> Bundles | None:
-    """For one class, whose items have these numbers of answers, a gap included."""
-    if len(codes) < sum(lengths) or not (plan := _plan(lengths)) or len(codes) < len(plan[2]):
-        return None
-    strides, first, members = plan
-    return Bundles(((codes + np.float32(1)) @ strides).astype(codes.dtype), first, members)
+class Bundled(NamedTuple):
+    codes: np.ndarray  # (rows, bundles)
+    lengths: tuple[int, ...]  # each item's number of answers, a gap included
+
+    @classmethod
+    def of(cls, codes: np.ndarray, lengths: tuple[int, ...]) -> "Bundled | None":
+        """None unless there are more rows than ways to answer the bundles."""
+        if len(codes) < sum(lengths) or not (plan := _plan(lengths)) or len(codes) < len(plan[2]):
+            return None
+        return cls(((codes + np.float32(1)) @ plan[0]).astype(codes.dtype), lengths)
+
+    def for_classes(self, n_classes: int) -> Bundles:
+        return Bundles(self.codes, *_places(self.lengths, n_classes))
 
 
-def for_classes(bundles: Bundles, n_classes: int) -> Bundles:
-    if n_classes == 1:
-        return bundles
-    codes, first, members = bundles
-    n_answers, classes = first[0, 0], np.arange(n_classes)[:, None]
-    first = first + (n_classes - 1) * n_answers + len(members) * classes
-    members = (members + n_answers * classes[..., None]).reshape(-1, members.shape[1])
-    return Bundles(codes, first, members)
+@lru_cache(maxsize=32)
+def _places(lengths: tuple[int, ...], n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """`Bundles.first` and `members`. The bundles' rows come after all classes' answers."""
+    _, starts, members = _plan(lengths)  # type: ignore[misc]
+    n_answers, classes = sum(lengths), np.arange(n_classes)[:, None]
+    first = n_classes * n_answers + len(members) * classes + starts
+    return first, (members + n_answers * classes[..., None]).reshape(-1, members.shape[1])
 
 
 @lru_cache(maxsize=32)
 def _plan(lengths: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """Each item's stride in its bundle's code, `first` and `members`; None if it saves little."""
+    """Items' strides, bundles' first ways, and each way's answers; None if it saves little."""
     runs: list[list[int]] = []
     n_ways: list[int] = []
     for j, length in enumerate(lengths):
@@ -51,4 +58,4 @@ def _plan(lengths: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]
         strides[run, number] = n_ways[number] // np.cumprod(sizes)
         answers = np.indices(sizes).reshape(len(run), -1).T + gaps[run]
         members.append(np.pad(answers, [(0, 0), (0, width - len(run))]))  # answer 0 is a gap
-    return strides, np.cumsum([gaps[-1], *n_ways[:-1]])[None], np.vstack(members)
+    return strides, np.cumsum([0, *n_ways[:-1]]), np.vstack(members)

@@ -10,7 +10,6 @@ from latentscore.engine.backends.runner import Runner
 from latentscore.engine.bifactor import BifactorPosteriors
 from latentscore.engine.bifactor_tables import tabled_sums
 from latentscore.engine.blocks import Block
-from latentscore.engine.bundles import for_classes
 from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.kernels.arrays import POSTERIOR, Output
 from latentscore.engine.kernels.sweep import sweep
@@ -54,10 +53,9 @@ def integrate(
     can_interpolate = wanted == "sums" and layout.plan.interpolates and not nodes.per_cell
     knots = knot_work(n_rows) if can_interpolate and block.n_cells == n_rows else NO_KNOTS
     # Bundles pay over the many passes of a fit.
-    bundles = block.bundles if wanted == "sums" and not layout.routes.n_moving else None
-    job = job_for(
-        block, model, layout, nodes, task, bundles and for_classes(bundles, model.n_classes)
-    )
+    bundled = block.bundled if wanted == "sums" and not layout.routes.n_moving else None
+    bundles = bundled.for_classes(model.n_classes) if bundled else None
+    job = job_for(block, model, layout, nodes, task, bundles)
     work = sweep_work(layout, len(nodes.log_weights), len(job.bundles.members))
     sweep(job, *work, knots, NO_LOUIS_WORK, out)
     return out

@@ -13,6 +13,7 @@ from latentscore.fit.limits import Sizes, ranges, rare_row_limits
 from latentscore.fit.progress import Progress
 from latentscore.inference.rotation import turning_tangents
 from latentscore.model import Model, Status
+from latentscore.model.memory import remembered
 from latentscore.model.penalty import Penalty
 from latentscore.model.rescaling import Rescaling
 
@@ -34,7 +35,7 @@ class Settings(NamedTuple):
 class Problem:
     def __init__(self, model: Model, runner: Runner, settings: Settings) -> None:
         self.runner, self.settings = runner, settings
-        self.layout, self.rescaling = Layout(model), Rescaling(model)
+        self.layout, self.rescaling = remembered(Layout, model), remembered(Rescaling, model)
         self.parameters = parameters = self.layout.parameters
         self.sizes = Sizes.of(model, runner).at(parameters.free_rows)
         self._table = table = model.table

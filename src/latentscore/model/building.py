@@ -18,8 +18,9 @@ from latentscore.model.items import (
     nested_memberships,
     typed_item,
 )
+from latentscore.model.memory import shared_table
 from latentscore.model.model import Model
-from latentscore.model.parameters import SHIFT, Kind, ParameterTable, Row, Status, Statuses, same_as
+from latentscore.model.parameters import SHIFT, Kind, Row, Status, Statuses, same_as
 from latentscore.model.random_effects import random_rows, slope_columns
 from latentscore.model.shape import SHAPE_ROWS
 from latentscore.model.spec import ModelSpec, is_auto
@@ -48,7 +49,7 @@ def build(spec: ModelSpec, schema: Schema) -> Model:
     if spec.equal:
         rows = with_equal_items(rows, items, size, equal_groups(spec, schema), schema)
     _check_size(len(rows))
-    table = ParameterTable(rows)
+    table = shared_table(rows)
     return Model(items, tuple(names), n_classes, table, table.is_baseline(Kind.LOADING) * 1.0)
 
 

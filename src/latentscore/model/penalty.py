@@ -103,6 +103,8 @@ class Pull:
     def curvature(self, parameters: ParameterMap) -> np.ndarray:
         """Half of the second derivatives, in the map's tiles, as the kernels give theirs."""
         penalty, tiles, n = self._penalty, parameters.tiles, len(self._penalty.singles)
+        if not self.is_active and penalty.radius.all():
+            return np.zeros(tiles.n_entries)
         acts = ((self.excess != 0) | (penalty.radius == 0)) & ~self.is_overruled
         bends = 0.5 * penalty.stiffness * acts
         bends[penalty.on_log] *= np.maximum(1 - self.excess[penalty.on_log], 0.1)

@@ -14,6 +14,7 @@ from latentscore.data.tables.long import LazyLongAnswers
 from latentscore.engine.backends.runner import Runner, ThreadRunner
 from latentscore.engine.blocks import AnswerKeys
 from latentscore.model import Model
+from latentscore.model.memory import remembered
 
 
 class UserData(NamedTuple):
@@ -64,7 +65,8 @@ class InMemory(Dataset):
         self.weighted, self.clustered = sample.weights is not None, sample.clusters is not None
 
     def runner(self, model: Model, frequency_weights: bool, n_jobs: int | None) -> Runner:
-        return ThreadRunner(self.sample, AnswerKeys.of(model), frequency_weights, n_jobs)
+        answer_keys = remembered(AnswerKeys.of, model)
+        return ThreadRunner(self.sample, answer_keys, frequency_weights, n_jobs)
 
     def per_person(self, function: Callable[[Sample], pd.DataFrame]) -> pd.DataFrame:
         return function(self.sample)

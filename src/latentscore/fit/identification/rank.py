@@ -15,6 +15,7 @@ from latentscore.data.messages import listed, shown
 from latentscore.exceptions import NotIdentifiedError
 from latentscore.model import Item, Kind, Model, Row, Status
 from latentscore.model.bifactor import general_factor
+from latentscore.model.memory import remembered
 
 NEGLIGIBLE = 1e-11
 """A share of a variable's variation."""
@@ -29,7 +30,7 @@ class _Indicator(NamedTuple):
 def check_structure(model: Model) -> None:
     if model.n_random_effects and len(model.items) > 1:
         return  # an item also covaries with itself, across the rows of a group
-    if involved := undetermined_dimensions(model):
+    if involved := remembered(undetermined_dimensions, model):
         raise NotIdentifiedError(_cause(model, involved))
     table = model.table
     if all(item.used for item in model.items) and not table.column.any():

@@ -35,7 +35,8 @@ def _places(lengths: tuple[int, ...], n_classes: int) -> tuple[np.ndarray, np.nd
     _, starts, members = _plan(lengths)  # type: ignore[misc]
     n_answers, classes = sum(lengths), np.arange(n_classes)[:, None]
     first = n_classes * n_answers + len(members) * classes + starts
-    return first, (members + n_answers * classes[..., None]).reshape(-1, members.shape[1])
+    members = (members + n_answers * classes[..., None]).reshape(-1, members.shape[1])
+    return first, np.ascontiguousarray(members)  # another order would be compiled anew
 
 
 @lru_cache(maxsize=32)

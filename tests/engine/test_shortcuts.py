@@ -1,15 +1,21 @@
 """Shortcuts that only many rows, or a grid in three dimensions, bring about."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from models.cases import quiet_fit, survey
+from numba import typeof
 from numpy.testing import assert_allclose
 
 from latentscore import MNLFA, IRTree, MixedPCM, PartialCredit, TwoPL
+from latentscore.engine.booklets import long_booklets
 from latentscore.engine.estep import e_step, integrate
+from latentscore.engine.information import information
 from latentscore.engine.kernels.arrays import CURVATURE
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Adaptive, Grid, Lean
+from latentscore.engine.workspace import job_for
 from latentscore.fit import problem
 
 
@@ -38,6 +44,9 @@ def test_bundles_and_condensed_cells_give_the_sums_of_single_answers(estimator, 
     X = survey([item_type] * n_items, 900, missing=0.02)[0]
     block, model, layout, rule = parts_of(quiet_fit(estimator, X, None))
     assert block.bundled and (item_type == "binary" or 2 * block.n_cells < len(X))
+    arguments = block, model, layout, rule.nodes(block, model, layout), CURVATURE
+    bundles = block.bundled.for_classes(model.n_classes)
+    assert typeof(job_for(*arguments, bundles)) == typeof(job_for(*arguments))  # one compilation
     plain = integrate(block, model, layout, rule, CURVATURE)
     assert_same_sums(e_step(block, model, layout, rule, CURVATURE), block, plain, 1e-5)
 
@@ -88,3 +97,28 @@ def test_first_steps_on_a_few_rows_reach_the_same_top(monkeypatch):
     whole = TwoPL().fit(X)
     assert 0 < abs(thinned.loglik_ - whole.loglik_) < 1e-4
     assert_allclose(thinned.loadings_, whole.loadings_, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("item_type", "options"),
+    [
+        ("binary", {}),
+        ("gpcm", {"mean": "group", "variance": "group", "equal": [["q0", "q1"]]}),
+        ("nominal", {}),
+        ("binary", {"distribution": "flexible"}),
+    ],
+)
+def test_interpolated_information_is_everyones_own(item_type, options):
+    X, covariates = survey([item_type] * 12, 3000, missing=0.003)
+    plain = {"mean": None, "variance": None, "dif": None, "distribution": "normal"}
+    estimator = MNLFA(item_type=item_type, max_iter=5, **plain | options)
+    block, model, layout, rule = parts_of(quiet_fit(estimator, X, covariates))
+    weights = np.random.default_rng(0).uniform(0.5, 2, block.n_cells)
+    block = replace(block, rows=block.rows._replace(weights=weights))
+    assert long_booklets(block, layout)
+    quick, own = (
+        information(b, model, layout, rule, False, True) for b in (block, block.unmerged())
+    )
+    sizes = np.sqrt(np.abs(np.diagonal(own.matrix))) + 1
+    assert np.abs((quick.matrix - own.matrix) / np.outer(sizes, sizes)).max() < 1e-4
+    assert_allclose(quick.gradient, own.gradient, atol=1e-3)

@@ -12,6 +12,7 @@ from latentscore.compiled.simd import LANES
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.bifactor import BifactorPosteriors
 from latentscore.engine.blocks import Block, sum_by_label
+from latentscore.engine.booklets import long_booklets, score_variance
 from latentscore.engine.estep import e_step
 from latentscore.engine.group_information import beyond_the_items
 from latentscore.engine.groups import GroupPosteriors
@@ -19,7 +20,7 @@ from latentscore.engine.kernels.arrays import GRADIENT, INFORMATION, POSTERIOR, 
 from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
 from latentscore.engine.packed import sparse_row_scores
-from latentscore.engine.rules import Adaptive, Lean, Nested, Rule
+from latentscore.engine.rules import Adaptive, Grid, Lean, Nested, Rule
 from latentscore.engine.workspace import (
     NO_KNOTS,
     banded_recipe,
@@ -73,6 +74,8 @@ def information(
         gradient = layout.parameters.gather(e_step(block, model, layout, rule, GRADIENT).gradient)
         centred = information(block, model, layout, Adaptive(3, 2), robust, observed)
         return replace(centred, gradient=gradient)
+    if observed and not robust and type(rule) is Grid and (found := long_booklets(block, layout)):
+        return _by_booklets(block, found, model, layout, rule)
     # A cell's people share the score's variance, but not its mean or their class probabilities.
     if robust or not observed or model.n_classes > 1:
         block = block.unmerged()
@@ -99,6 +102,30 @@ def information(
         gradient = parameters.gather(out.gradient)
         products = parameters.tiles.dense(parameters.gather_tiles(out.curvature)) - products
     return Information(gradient, products, spread, *sum_by_label(labels, by_person))
+
+
+def _by_booklets(
+    block: Block, booklets: list[np.ndarray], model: Model, layout: Layout, rule: Grid
+) -> Information:
+    """As `information`, with the variance of these rows' scores interpolated."""
+
+    def expand(few: Block) -> tuple[np.ndarray, np.ndarray]:
+        out = sweep_output(layout, few.n_cells, few.n_cells)
+        found = _factors(few, model, layout, rule.nodes(few, model, layout), True, out)
+        return np.hstack([own[:, :, 0] for _, own in found]), np.sqrt(out.covariances.ravel())
+
+    parameters, sums = layout.parameters, e_step(block, model, layout, rule, INFORMATION)
+    matrix = parameters.tiles.dense(parameters.gather_tiles(sums.curvature))
+    with serial_blas():
+        for rows in booklets:
+            variance = score_variance(block, rows, model, layout, expand)
+            matrix -= parameters.gather(parameters.gather(variance).T)
+        others = block.unmerged(np.delete(np.arange(block.n_cells), np.concatenate(booklets)))
+        out = sweep_output(layout, others.n_cells, others.n_cells)
+        for factors, _ in _chunks(others, model, layout, rule, True, out):
+            matrix -= factors @ factors.T
+    no_clusters = np.zeros(0, np.int64), np.zeros((0, len(parameters)))
+    return Information(parameters.gather(sums.gradient), matrix, np.zeros((0, 0)), *no_clusters)
 
 
 def _in_groups(groups: GroupPosteriors, robust: bool, observed: bool) -> Information:

@@ -36,6 +36,7 @@ def test_planted_dif(item_type):
     # Each of the 14 other pairs has a chance of up to 3% to be flagged.
     truth = {("q1", "group"), ("q4", "age")}
     assert found(model) >= truth and len(found(model) - truth) <= 1
+    assert set(model.item_parameters()["item_type"]) == {item_type}
     stated = MNLFA(**model.spec_).fit(X, covariates)
     assert_allclose(model.score(), stated.score(), atol=1e-3)
 

@@ -21,7 +21,7 @@ from latentscore.fit.problem import Settings
 from latentscore.fit.progress import Progress
 from latentscore.fit.search import search
 from latentscore.fit.special.classes import fit_classes
-from latentscore.fit.special.counts import with_dispersions
+from latentscore.fit.special.counts import with_dispersions, without_needless_dispersions
 from latentscore.fit.special.exploratory import Exploration
 from latentscore.fit.special.facets import facets_of, with_facets
 from latentscore.fit.starts import with_starting_values
@@ -71,11 +71,11 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
         job = Job(spec, schema, dataset, runner, overlap, settings, robust, rows_for)
         model = with_stated_priors(with_starting_values(model, runner), spec)
         model = exploration.started(model, runner) if exploration else model
-        model = with_dispersions(job, with_provisional_priors(model, job))
+        model = with_provisional_priors(model, job)
         if spec.n_classes and model.table.n_free:
             fit = fit_classes(job, model, controls.random_state)
         else:
-            fit = search(job, model)
+            fit = without_needless_dispersions(search(job, with_dispersions(job, model)), model)
         reports |= rows_left_out(data, job) | banks.bank_population(spec.fixed, model)
         reports |= facets.reports if facets else {}
         fit = with_needed_priors(fit._replace(reports=reports | fit.reports))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from latentscore.data import Schema
-from latentscore.data.limits import MAX_PARAMETERS, check_limit
+from latentscore.data.limits import MAX_CLASS_PARAMETERS, MAX_PARAMETERS, check_limit
 from latentscore.data.messages import listed, shown
 from latentscore.exceptions import InputError
 from latentscore.model.bifactor import testlet_ties
@@ -48,7 +48,7 @@ def build(spec: ModelSpec, schema: Schema) -> Model:
         rows |= testlet_ties(items) if spec.testlet else {}
     if spec.equal:
         rows = with_equal_items(rows, items, size, equal_groups(spec, schema), schema)
-    _check_size(len(rows))
+    _check_size(len(rows), n_classes)
     table = shared_table(rows)
     return Model(items, tuple(names), n_classes, table, table.is_baseline(Kind.LOADING) * 1.0)
 
@@ -86,7 +86,8 @@ def baseline_rows(
     items: Sequence[Item], n_dimensions: int, n_classes: int, free_style_loadings: bool = False
 ) -> Statuses:
     """A model without covariates. Fixed loadings set a dimension's unit, and free its variance."""
-    _check_size(n_classes * sum(len(item.form.shift) + len(item.dimensions) for item in items))
+    size = sum(len(item.form.shift) + len(item.dimensions) for item in items)
+    _check_size(n_classes * size, n_classes)
     rows: Statuses = {}
     with_unit = set()
     for c in range(n_classes):
@@ -189,7 +190,6 @@ def loading_dif_rows(item: Item, index: int, columns: Iterable[int]) -> list[Row
     return [Row(kind, index, position, column) for column in columns for kind, position in targets]
 
 
-def _check_size(n_parameters: int) -> None:
-    check_limit(
-        "parameters", n_parameters, MAX_PARAMETERS, "Use fewer items, classes or DIF terms."
-    )
+def _check_size(n_parameters: int, n_classes: int) -> None:
+    most = MAX_CLASS_PARAMETERS if n_classes > 1 else MAX_PARAMETERS  # classes need many starts
+    check_limit("parameters", n_parameters, most, "Use fewer items, classes or DIF terms.")

@@ -41,6 +41,19 @@ def with_dispersions(job: Job, model: Model) -> Model:
     return replace(stated, priors=tuple(dict.fromkeys(model.priors + stated.priors)))
 
 
+def without_needless_dispersions(fit: Fit, stated: Model) -> Fit:
+    """The Poisson fit, if what the search has found since explains the counts' variance."""
+    model = fit.solution.model
+    pairs = enumerate(zip(model.items, stated.items, strict=True))
+    if not (counts := [j for j, (own, other) in pairs if own.family is not other.family]):
+        return fit
+    rows = {Row(Kind.OWN, j) for j in counts}
+    priors = tuple(prior for prior in model.priors if rows.isdisjoint(dict(prior.on)))
+    poisson = replace(model.without(rows), items=stated.items, priors=priors)
+    solution = fit.job.ascent(poisson, fit.solution.rule).finish()
+    return fit if _is_overdispersed(solution, counts) else fit._replace(solution=solution)
+
+
 def _is_overdispersed(solution: Solution, counts: list[int]) -> bool:
     """Whether their intercepts' scores vary more than the information says (White, 1982)."""
     model, runner, table = solution.model, solution.problem.runner, solution.model.table

@@ -14,7 +14,6 @@ from llvmlite.binding import Linkage
 from numba.core import compiler, event
 
 from latentscore.compiled.cache import ForgivingCache
-from latentscore.compiled.lowering import use_light_lowering
 from latentscore.terminal import is_watched
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,7 +33,7 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk where a folder is writable."""
     # numba sees changes to a kernel's own file only; the name carries those to its callees.
     function.__qualname__ += "_" + _digest_of_kernel_sources()
-    compiled: Any = numba.njit(pipeline_class=_KernelCompiler, **_OPTIONS)(function)
+    compiled: Any = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError, OSError):
         compiled._cache = ForgivingCache(function)
     return cast(Function, compiled)
@@ -46,15 +45,7 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(pipeline_class=_CalleeCompiler, **options)(function))
 
 
-class _KernelCompiler(compiler.Compiler):
-    def define_pipelines(self) -> Any:
-        pipelines = super().define_pipelines()
-        for pipeline in pipelines:
-            use_light_lowering(pipeline)
-        return pipelines
-
-
-class _CalleeCompiler(_KernelCompiler):
+class _CalleeCompiler(compiler.Compiler):
     """Leaves a callee as LLVM code for its kernel to inline.
 
     numba would optimise it and generate machine code at every level of nesting, which doubles the

@@ -75,7 +75,7 @@ def test_grid_search_finds_the_style_and_the_covariates():
 @pytest.mark.parametrize(
     "wrong",
     [object(), len, -1.5, {"no such": object}, [[-1]], "no such", np.zeros((2, 2))],
-    ids=repr,
+    ids=lambda wrong: type(wrong).__name__,
 )
 def test_every_option_refuses_nonsense(case, wrong):
     X, people = case.X[:150], case.people[:150] if isinstance(case.estimator, MNLFA) else None

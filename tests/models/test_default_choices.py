@@ -9,8 +9,9 @@ from scipy import stats
 from slow_reference import Reference
 
 from latentscore import MNLFA, load, metrics, score
+from latentscore.engine.kernels.sweep import sweep
 from latentscore.exceptions import InputError
-from latentscore.fit.search import evidence
+from latentscore.fit.search import distribution, evidence
 
 
 def standardised(x):
@@ -163,6 +164,15 @@ def test_normal_items_leave_their_three_nodes_behind_with_the_normal_shape():
 def test_a_normal_trait_stays_normal():
     for rng in np.random.default_rng(0).spawn(20):
         assert choices(MNLFA().fit(answers(rng, rng.normal(size=1000))))["distribution"] == "normal"
+
+
+def test_judging_the_shape_by_some_of_the_people_compiles_nothing_new(monkeypatch):
+    X, people, _ = skewed(np.random.default_rng(0))
+    MNLFA(dif=None).fit(X, people)
+    compiled = len(sweep.signatures)
+    monkeypatch.setattr(distribution, "_ENOUGH_PEOPLE", 1000)
+    assert MNLFA(dif=None).fit(X, people).spec_["distribution"] == "flexible"
+    assert len(sweep.signatures) == compiled
 
 
 def test_plausible_values_have_the_shape():

@@ -154,7 +154,8 @@ def _products(
     robust: bool,
     every: int,
 ) -> Information:
-    block = block if every == 1 else block.unmerged(slice(None, None, every))
+    # A slice with a step would give strided arrays, for which the kernel would be compiled again.
+    block = block if every == 1 else block.unmerged(np.arange(0, len(block.positions), every))
     rows, scores, size = block.rows, baseline.of(block), len(targets)
     design, pattern = _columns(block, new), rows.cell_pattern[block.cell_of_row]
     is_clustered, groups = robust and block.clusters is not None, block.groups

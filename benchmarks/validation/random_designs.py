@@ -169,7 +169,7 @@ def compare(seed):
     return {"seed": seed, "loss": loss} | found | design.facts
 
 
-def main(n_designs=560, first_seed=2000):
+def main(n_designs=560, first_seed=4000):
     warnings.simplefilter("ignore")
     table = pd.DataFrame(map(compare, range(first_seed, first_seed + n_designs)))
     for label, rows in [("designs", table), ("resolvable designs", table[~table["half_one_way"]])]:

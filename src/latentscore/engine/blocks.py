@@ -182,6 +182,10 @@ class Block:
     def cell_of_row(self) -> np.ndarray:
         return np.repeat(np.arange(self.n_cells), np.diff(self.rows.cell_start))
 
+    @property
+    def pattern_of_row(self) -> np.ndarray:
+        return self.rows.cell_pattern[self.cell_of_row]
+
     @cached_property
     def pattern_weights(self) -> np.ndarray:
         by_cell = np.add.reduceat(self.rows.weights, self.rows.cell_start[:-1])

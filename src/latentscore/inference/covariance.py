@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,19 +64,17 @@ def uncertainty_at(
     gradient, information, spread = _derivatives(
         model, layout, optimum.rule, runner, sampling, others
     )
-    chosen, bend = _chosen(model, parameters), penalty_curvature(optimum, parameters)
+    bend = penalty_curvature(optimum, parameters)
     if is_bent := bend.any():
         bend = parameters.tiles.dense(bend)
         information = information + bend
     free = (model.table.has(Status.FREE) & ~optimum.at_edge)[parameters.free_rows]
     inverse, undetermined = invert(Curvature(gradient, information, None), free)
 
-    def pull(x: np.ndarray) -> np.ndarray:
-        return optimum.penalty.at(x).gradient - chosen.at(x).gradient
-
     covariance = inverse
     if sampling is not None and spread is not None:
         if len(sampling.multipliers):
+            pull = partial(_pull, optimum.penalty, _chosen(model, parameters))
             scores = spread.totals[:, :size]
             scores[:] = refitted(optimum, layout, runner, pull, inverse, scores)
             covariance = sampling.covariance(spread)
@@ -99,6 +98,10 @@ def penalty_curvature(optimum: Optimum, parameters: ParameterMap) -> np.ndarray:
     """In tiles, and without the shrinkage that the data chose."""
     x, chosen = optimum.model.values[parameters.free_rows], _chosen(optimum.model, parameters)
     return optimum.penalty.at(x).curvature(parameters) - chosen.at(x).curvature(parameters)
+
+
+def _pull(penalty: Penalty, chosen: Penalty, x: np.ndarray) -> np.ndarray:
+    return penalty.at(x).gradient - chosen.at(x).gradient
 
 
 def _chosen(model: Model, parameters: ParameterMap) -> Penalty:

@@ -160,7 +160,7 @@ def _influence(
         own, apart = model.class_probabilities(design)[:, [c]], model.latent_mean(design, c) - mean
         wider = np.einsum("nii->ni", model.latent_covariance(design, c) - covariance) + apart**2
         moves += [own - share, np.hstack([apart, wider]) * own / max(share, 1e-300)]
-    return (np.hstack(moves) @ by_moment)[block.rows.cell_pattern[block.cell_of_row]]
+    return (np.hstack(moves) @ by_moment)[block.pattern_of_row]
 
 
 def populations(models: list[Model], runner: Runner) -> list[Population]:

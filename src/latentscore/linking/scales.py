@@ -140,8 +140,7 @@ def _as_model(source: Any, **options: Any) -> Any:
 
 def _levels(source: Any) -> Any:
     """Of a model's categorical covariates, which a table of parameters does not list."""
-    is_model = hasattr(source, "from_parameters")
-    return calibration_of(source).schema.design.levels if is_model else None
+    return calibration_of(source).schema.design.levels if is_estimator(source) else None
 
 
 def _to_compare(source: Any, other: Any) -> Any:

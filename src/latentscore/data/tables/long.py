@@ -113,14 +113,18 @@ class LongColumns(NamedTuple):
         check_limit("items", len(items), MAX_ITEMS, "Check that person and item are not swapped.")
         return columns, items
 
+    def names_in(self, header: pd.DataFrame) -> list[list[Any]]:
+        """The names of the person's columns, of the item's and of the answer's."""
+        return [
+            [column.name for column in named_columns(header, getattr(self, option), option)]
+            for option in ("person", "item", "answer")
+        ]
+
     def stacked(self, data: Any, header: pd.DataFrame) -> tuple[Any, "LongColumns"]:
         """With one column of answers in place of several, whose names go to `criterion`."""
         if not isinstance(self.answer, list):
             return data, self
-        person, item, marks = (
-            [column.name for column in named_columns(header, names, option)]
-            for option, names in zip(self._fields[:3], self, strict=False)
-        )
+        person, item, marks = self.names_in(header)
         if "criterion" in person + item:
             raise InputError(
                 "Several answer columns make an item column named 'criterion'. Give your column "

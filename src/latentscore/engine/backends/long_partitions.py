@@ -10,7 +10,7 @@ import pandas as pd
 
 from latentscore.data import Table, as_table
 from latentscore.data.messages import listed
-from latentscore.data.tables.long import LazyLongAnswers, LongColumns, named_columns
+from latentscore.data.tables.long import LazyLongAnswers, LongColumns
 from latentscore.engine.backends.datasets import UserData
 from latentscore.exceptions import InputError
 
@@ -21,10 +21,7 @@ def by_person(data: UserData) -> tuple[UserData, Callable[..., Table]]:
     """The dask arguments with the same people in their partitions, and what reads those."""
     long: LazyLongAnswers = data.X
     frame, columns = long.data, long.columns
-    person, item, answer = (
-        [column.name for column in named_columns(frame._meta, names, option)]
-        for option, names in zip(columns._fields[:3], columns, strict=False)
-    )
+    person, item, answer = columns.names_in(frame._meta)
     keys, lazy, local = frame[person], {}, {}
 
     def shuffled(part: dd.DataFrame) -> dd.DataFrame:

@@ -32,7 +32,7 @@ def _fractions_and_ones(block: Block) -> np.ndarray:
 
 
 def _repeated_rows(block: Block) -> int:
-    answers, patterns = block.answers.listed(), block.rows.cell_pattern[block.cell_of_row]
+    answers, patterns = block.answers.listed(), block.pattern_of_row
     keys = scramble(block.answer_keys.first_answer[answers.items] + answers.codes)
     keys = scramble(keys ^ answers.values.view(np.uint64)) if len(answers.values) else keys
     return len(patterns) - len(np.unique(answers.sums(keys) + scramble(-1 - patterns)))

@@ -153,7 +153,7 @@ def _is_fixed(model: Model, item: int, kind: Kind) -> bool:
 
 def _design_products(block: Block, items: np.ndarray) -> np.ndarray:
     rows = block.rows
-    pattern = rows.cell_pattern[block.cell_of_row]
+    pattern = block.pattern_of_row
     members = sparse.csr_array((rows.weights, (pattern, np.arange(len(pattern)))))
     weights = members @ block.answers.columns(items).given()
     used = np.flatnonzero(weights.sum(axis=1))

@@ -75,6 +75,10 @@ class Indicators(NamedTuple):
         """The number of each standardised design row's level."""
         return (rows[:, self.columns] > self.cuts) @ np.arange(1, self.n_levels)
 
+    def of_rows(self, block: Block) -> np.ndarray:
+        """The number of each person's level."""
+        return self.levels(block.rows.patterns)[block.pattern_of_row]
+
 
 def _moments(block: Block, new: NewColumns) -> np.ndarray:
     columns = new.of(block.rows.patterns)

@@ -157,7 +157,7 @@ def _products(
     # A slice with a step would give strided arrays, for which the kernel would be compiled again.
     block = block if every == 1 else block.unmerged(np.arange(0, len(block.positions), every))
     rows, scores, size = block.rows, baseline.of(block), len(targets)
-    design, pattern = _columns(block, new), rows.cell_pattern[block.cell_of_row]
+    design, pattern = _columns(block, new), block.pattern_of_row
     is_clustered, groups = robust and block.clusters is not None, block.groups
     none = np.zeros(0, np.int64), np.zeros((0, size))
     if groups is None and len(pattern) >= _ROWS_FOR_A_PATTERN * len(rows.patterns):
@@ -190,7 +190,7 @@ def _products_by_pattern(
     block: Block, scores: np.ndarray, targets: np.ndarray, x: np.ndarray, robust: bool
 ) -> Information:
     """The same sums, taken within each pattern before it multiplies them by its column of x."""
-    pattern, n_patterns = block.rows.cell_pattern[block.cell_of_row], x.shape[1]
+    pattern, n_patterns = block.pattern_of_row, x.shape[1]
     weighted, edges = scores * block.rows.weights, np.searchsorted(pattern, range(n_patterns + 1))
 
     def products_with(other: np.ndarray) -> np.ndarray:

@@ -88,7 +88,7 @@ class Impact:
             other = fit.refitted(self._steadied(job, model), job)
             if 2 * (other.solution.loglik - fit.solution.loglik) > cost:
                 fit = other
-            elif len(added) > 1 and len((widest := max(added, key=_width)).recipes) > 1:
+            elif len(added) > 1 and _width(widest := max(added, key=_width)) > 1:
                 self._optional = [t for t in self._optional if widest not in (t, *t.needs)]
             else:
                 may_add = False
@@ -117,7 +117,7 @@ class Impact:
         column |= {key: k for k, key in enumerate(absent, len(design.recipes))}
         rows, sizes = (
             self._rows(terms, column),
-            self._size * np.array([len(t.recipes) for t in terms]),
+            self._size * np.array([_width(t) for t in terms]),
         )
         profile = impact_profile(fit, rows, NewColumns.measured(design, [*absent.values()], runner))
         inflation = profile.design_effects(sizes.cumsum() - sizes)

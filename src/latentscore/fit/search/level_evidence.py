@@ -47,7 +47,7 @@ def _sums(
     by_row: bool = False,
 ) -> _Sums:
     rows, scores, n_levels = block.rows, baseline.of(block).T, indicators.n_levels
-    level = _levels(block, indicators)
+    level = indicators.of_rows(block)
     weights, clusters, groups = rows.weights, block.clusters, block.groups
 
     def keys_of(labels: np.ndarray) -> np.ndarray:
@@ -70,18 +70,13 @@ def _sums(
     return _Sums(*[*map(np.array, zip(*by_level, strict=True)), *by_cluster])
 
 
-def _levels(block: Block, indicators: Indicators) -> np.ndarray:
-    level = indicators.levels(block.rows.patterns)
-    return level[block.rows.cell_pattern][block.cell_of_row]
-
-
 def _linked_sums(block: Block, baseline: BaselineScores, indicators: Indicators) -> _Sums:
     """The sums over rows instead of groups, with the information of `Links`."""
     sums = _sums(block, baseline, indicators, False, by_row=True)
     links = baseline.links(block)
     own, multiples = links.split(baseline.of(block))
     own *= np.sqrt(block.rows.weights)
-    members = _levels(block, indicators) == np.arange(indicators.n_levels)[:, None]
+    members = indicators.of_rows(block) == np.arange(indicators.n_levels)[:, None]
     through_the_mean = np.diagonal(links.information(members * 1.0))[:, None, None]
     within = np.array([own[:, rows] @ own[:, rows].T for rows in members])
     return replace(sums, information=within + through_the_mean * np.outer(multiples, multiples))

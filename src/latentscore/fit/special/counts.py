@@ -50,6 +50,8 @@ def without_needless_dispersions(fit: Fit, stated: Model) -> Fit:
     rows = {Row(Kind.OWN, j) for j in counts}
     priors = tuple(prior for prior in model.priors if rows.isdisjoint(dict(prior.on)))
     poisson = replace(model.without(rows), items=stated.items, priors=priors)
+    if (poisson.table.rows, priors) == (stated.table.rows, stated.priors):
+        return fit  # this very model has failed the test already
     solution = fit.job.ascent(poisson, fit.solution.rule).finish()
     return fit if _is_overdispersed(solution, counts) else fit._replace(solution=solution)
 

@@ -219,7 +219,7 @@ def _of_the_covariates(
     """How each row's covariates move its group's mean: (rows, groups × dimensions)."""
     apart = (model.latent_mean(block.rows.patterns)[:, None] - means) / weights
     apart *= _membership(block, indicators)[..., None]
-    return apart.reshape(len(apart), -1)[block.rows.cell_pattern[block.cell_of_row]]
+    return apart.reshape(len(apart), -1)[block.pattern_of_row]
 
 
 def _in_one_cluster(runner: Runner, indicators: Indicators) -> np.ndarray:
@@ -231,8 +231,7 @@ def _in_one_cluster(runner: Runner, indicators: Indicators) -> np.ndarray:
 def _groups_and_clusters(block: Block, indicators: Indicators) -> list[np.ndarray]:
     if block.clusters is None:
         return [np.zeros((0, 2), np.int64)]
-    levels = indicators.levels(block.rows.patterns)[block.rows.cell_pattern[block.cell_of_row]]
-    return [np.unique(np.column_stack([levels, block.clusters]), axis=0)]
+    return [np.unique(np.column_stack([indicators.of_rows(block), block.clusters]), axis=0)]
 
 
 def _of_the_anchors(calibration: Calibration, apart: np.ndarray, design: Design) -> np.ndarray:

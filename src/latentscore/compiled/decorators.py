@@ -1,4 +1,4 @@
-"""The only two ways in which latentscore calls numba."""
+"""The only two ways in which latentscore calls numba. pipeline.py says what code they take."""
 
 import gc
 import hashlib
@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from llvmlite.binding import Linkage
-from numba.core import compiler, event
+from numba.core import event
 
 from latentscore.compiled.cache import ForgivingCache
+from latentscore.compiled.pipeline import CalleeCompiler, KernelCompiler
 from latentscore.terminal import is_watched
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -33,7 +33,7 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache it on disk where a folder is writable."""
     # numba sees changes to a kernel's own file only; the name carries those to its callees.
     function.__qualname__ += "_" + _digest_of_kernel_sources()
-    compiled: Any = numba.njit(**_OPTIONS)(function)
+    compiled: Any = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
     with suppress(RuntimeError, OSError):
         compiled._cache = ForgivingCache(function)
     return cast(Function, compiled)
@@ -42,27 +42,7 @@ def kernel(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """Compile a function that only kernels call."""
     options = {"no_cpython_wrapper": True, "forceinline": True, **_OPTIONS}
-    return cast(Function, numba.njit(pipeline_class=_CalleeCompiler, **options)(function))
-
-
-class _CalleeCompiler(compiler.Compiler):
-    """Leaves a callee as LLVM code for its kernel to inline.
-
-    numba would optimise it and generate machine code at every level of nesting, which doubles the
-    wait on first use. If a later numba drops the hook, only that saving is lost.
-    """
-
-    def define_pipelines(self) -> Any:
-        library = self.state.targetctx.codegen().create_library(self.state.func_id.func_qualname)
-
-        def keep_for_inlining() -> None:
-            for function in library._final_module.functions:
-                if not function.is_declaration and function.linkage == Linkage.external:
-                    function.linkage = Linkage.available_externally
-
-        library._optimize_final_module = keep_for_inlining
-        self.state.library = library
-        return super().define_pipelines()
+    return cast(Function, numba.njit(pipeline_class=CalleeCompiler, **options)(function))
 
 
 @cache

@@ -17,6 +17,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from latentscore.compiled.views import View, address, of_array
+
 LANES = 8
 Vector = np.ndarray
 
@@ -226,26 +228,21 @@ def _memory_access(function: Any, emit: Callable[..., Any], takes_value: bool) -
 
     def typer(*given: Any) -> Any:
         array = given[at]
-        fits = array.layout == "C" and array.dtype == types.float64
+        fits = (isinstance(array, View) or array.layout == "C") and array.dtype == types.float64
         result = types.none if takes_value else _vector
         return result if fits and array.ndim == len(given) - at else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = context.make_array(signature.args[at])(context, builder, values[at])
-        shape = cgutils.unpack_tuple(builder, array.shape)
-        offset = context.get_constant(types.intp, 0)
-        for size, index, kind in zip(
-            shape, values[at + 1 :], signature.args[at + 1 :], strict=False
-        ):
-            index = context.cast(builder, index, kind, types.intp)
-            offset = builder.add(builder.mul(offset, size), index)
-        offset = builder.mul(offset, context.get_constant(types.intp, LANES))
-        pointer = builder.bitcast(builder.gep(array.data, [offset]), _DOUBLES.as_pointer())
+        kind, view = signature.args[at], values[at]
+        view = view if isinstance(kind, View) else of_array(context, builder, kind, view)
+        indices, kinds = values[at + 1 :], signature.args[at + 1 :]
+        place = address(context, builder, view, indices, kinds, inner=[ir.IntType(64)(LANES)])
+        pointer = builder.bitcast(place, _DOUBLES.as_pointer())
         result = emit(builder, pointer, *values[:at])
         return context.get_dummy_value() if takes_value else result
 
     for n_indices in (1, 2, 3):
-        arguments = [_VectorType] * at + [types.Array] + [types.Integer] * n_indices
+        arguments = [_VectorType] * at + [types.Any] + [types.Integer] * n_indices
         type_callable(function)(partial(_typer_for, typer, len(arguments)))
         lower_builtin(function, *arguments)(lower)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.decorators import inlined, kernel
+from latentscore.compiled.records import record
 from latentscore.compiled.simd import (
     LANES,
     add_to,
@@ -36,6 +37,7 @@ from latentscore.model import Model
 _TINY = 1e-300
 
 
+@record
 class Tables(NamedTuple):
     """One group's."""
 
@@ -137,11 +139,11 @@ def _derivatives(by_answer: Tilted, counts: np.ndarray, n_bands: int, task: int)
 @inlined
 def _fill_joint(row: int, v: int, tables: Tables) -> None:
     """Prior × likelihood at the group's nodes. Four at a time, so that their products overlap."""
-    answers, probabilities, prior, _, joint = tables
+    answers, prior, joint = tables.answers, tables.prior, tables.joint
     for s in range(0, len(prior), 4):
         a, b, c, d = splat(prior[s]), splat(prior[s + 1]), splat(prior[s + 2]), splat(prior[s + 3])
         for j in range(answers.shape[1]):
-            own = probabilities[answers[row, j], v, s:]
+            own = tables.probabilities[answers[row, j], v][s:]
             a, b, c, d = a * load(own, 0), b * load(own, 1), c * load(own, 2), d * load(own, 3)
         store(a, joint, s)
         store(b, joint, s + 1)
@@ -177,7 +179,7 @@ def _count(
 ) -> None:
     """Expected counts; each row's mean, variance, and variance given the general factor."""
     leave_loops_as_written()
-    answers, _, _, nodes, joint = tables
+    answers, nodes, joint = tables.answers, tables.nodes, tables.joint
     for row in range(len(posterior)):
         means, squares, between = splat(0.0), splat(0.0), splat(0.0)
         for v in range(posterior.shape[1]):

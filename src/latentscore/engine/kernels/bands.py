@@ -60,7 +60,7 @@ def spread_by_bands(
 ) -> None:
     """Add the posterior on its `active` vectors to the listed parts' mass."""
     density, margins, band = work.fields[c, DENSITY], work.margins, rule.band
-    low, high = active[0] // band, active[-1] // band + 1
+    low, high = active[0] // band, active[len(active) - 1] // band + 1
     for v in range(band + high):
         store(splat(0.0), margins, v)
     b = low

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.decorators import inlined, kernel
+from latentscore.compiled.records import record
 from latentscore.compiled.simd import (
     LANES,
     Vector,
@@ -26,6 +27,7 @@ from latentscore.engine.kernels.unions import part_sign
 _ONE_LANE = np.eye(LANES)
 
 
+@record
 class People(NamedTuple):
     """Arrays of (groups of LANES people, variables, LANES).
 
@@ -39,6 +41,7 @@ class People(NamedTuple):
     lists: Listed  # with a row for every lane
 
 
+@record
 class Work(NamedTuple):
     predictors: np.ndarray  # (predictors, 1, LANES)
     probabilities: np.ndarray
@@ -47,6 +50,7 @@ class Work(NamedTuple):
     answer: np.ndarray  # (axes, axes, LANES): log P, its gradient, minus its Hessian
 
 
+@record
 class Result(NamedTuple):
     observed: np.ndarray  # (groups, axes, axes, LANES), laid out as `Work.answer`
     expected: np.ndarray  # (groups, axes × axes, axes, LANES): Fisher's information, Warm's term
@@ -65,7 +69,8 @@ def derivatives(
 ) -> None:
     """Sum over the items, into zeroed results. Log-likelihoods omit terms free of parameters."""
     leave_loops_as_written()
-    n_items, lists, is_table = structure.first_answer.shape[1], people.lists, people.seen.size > 0
+    n_items, lists = structure.first_answer.shape[1], people.lists
+    is_table = people.seen.shape[1] > 0
     for g in range(len(people.theta)):
         row = g * LANES
         first, end = (0, n_items) if is_table else (lists.starts[row], lists.starts[row + LANES])

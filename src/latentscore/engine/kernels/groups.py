@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.decorators import inlined, kernel
+from latentscore.compiled.records import record
 from latentscore.compiled.simd import (
     LANES,
     Vector,
@@ -36,6 +37,7 @@ _MOST_STEPS, _NEAR_ENOUGH = 100, 1e-2
 _STEPS = np.arange(LANES, dtype=float)[None]
 
 
+@record
 class Members(NamedTuple):
     order: np.ndarray  # the rows, group by group
     starts: np.ndarray  # (groups + 1,), in `order`
@@ -45,6 +47,7 @@ class Members(NamedTuple):
     log_likelihoods: np.ndarray  # (rows, θ nodes)
 
 
+@record
 class GroupNodes(NamedTuple):
     theta: np.ndarray  # (θ nodes)
     spacing: float
@@ -53,6 +56,7 @@ class GroupNodes(NamedTuple):
     radius: float  # of the farthest point
 
 
+@record
 class GroupWork(NamedTuple):
     z: np.ndarray  # (effects, z nodes)
     messages: np.ndarray  # (rows of a group, z nodes)
@@ -64,6 +68,7 @@ class GroupWork(NamedTuple):
     precision: np.ndarray  # (effects, effects)
 
 
+@record
 class GroupOutput(NamedTuple):
     loglik: np.ndarray  # (groups,)
     modes: np.ndarray  # (groups, effects): z = mode + point · root

@@ -89,12 +89,12 @@ def tabulate(
         if density == CATEGORICAL:
             normaliser = softmax(expected, first, end, v)
         else:
-            normaliser, slope, spread, _, _, _ = numeric(
+            normaliser, slope, spread = numeric(
                 density,
                 splat(work.number[p]),
                 load(expected, first, v),
                 load(expected, first + 1, v),
-            )
+            )[:3]
             store(slope, expected, first, v)
             store(spread + its_slope, expected, first + 1, v)
         store(normaliser + constant, work.normaliser, p, v)

@@ -111,7 +111,7 @@ def _weigh(c: int, group: int, cells: CellWork, work: LouisWork) -> None:
     if len(work.recipe) == 1:
         for axis in range(work.weighted.shape[0]):
             summed = splat(0.0)
-            for v in cells.active[c, : cells.counts[c, N_ACTIVE]]:
+            for v in cells.active[c][: cells.counts[c, N_ACTIVE]]:
                 term = load(work.basis, 0, v) * load(cells.nodes, c, axis, v)
                 store(term, work.weighted, axis, v)
                 summed += term
@@ -145,7 +145,7 @@ def _item_scores(
 ) -> None:
     version, answer = structure.versions[u], structure.answers[answer_index]
     c, expected, weighted = version["latent_class"], items.expected, work.weighted
-    active = cells.active[c, : cells.counts[c, N_ACTIVE]]
+    active = cells.active[c][: cells.counts[c, N_ACTIVE]]
     for a in range(n_axes):
         axis = structure.axes[u, a]
         for k in range(version["first_predictor"], version["end_predictor"]):

@@ -330,7 +330,7 @@ def sum_moments(
     c: int, weights: np.ndarray, centre: np.ndarray, work: CellWork, moments: np.ndarray
 ) -> None:
     """Σ weight × x x′ over the active nodes, with x = (1, θ − centre); moments[0, 0] is left."""
-    nodes, active = work.nodes[c], work.active[c, : work.counts[c, N_ACTIVE]]
+    nodes, active = work.nodes[c], work.active[c][: work.counts[c, N_ACTIVE]]
     first = splat(0.0)
     for a in range(1, len(moments)):
         for b in range(1, a + 1):
@@ -395,7 +395,7 @@ def cancel_sampling_error(
     nearly normal.
     """
     weights, size, masses = work.fields[c, LOG_PRIOR], len(rule.points), splat(0.0)
-    for v in work.active[c, : work.counts[c, N_ACTIVE]]:
+    for v in work.active[c][: work.counts[c, N_ACTIVE]]:
         logs = load(rule.log_weights, v)
         for i in range(size):
             logs -= 0.5 * load(rule.points, i, v) * load(rule.points, i, v)
@@ -417,7 +417,7 @@ def cancel_sampling_error(
 @inlined
 def export(cell: int, c: int, work: CellWork, out: Output) -> None:
     """Hand out the posterior itself, and the nodes if they are the cell's own."""
-    for v in work.active[c, : work.counts[c, N_ACTIVE]]:
+    for v in work.active[c][: work.counts[c, N_ACTIVE]]:
         store(load(work.fields, c, DENSITY, v), out.densities, cell, c, v)
     for a in range(out.nodes.shape[2] if len(out.nodes) else 0):
         for v in range(out.nodes.shape[3]):
@@ -430,7 +430,7 @@ def spread_mass(c: int, rule: Nodes, mass: np.ndarray, work: CellWork) -> None:
     fields, listed, weight = work.fields[c], work.listed[c], work.class_mass[c]
     n_put_back, n_listed = work.counts[c, N_PUT_BACK], work.counts[c, N_LISTED]
     pool = 1.0 * work.counts[c, USES_POOL]
-    active = work.active[c, : work.counts[c, N_ACTIVE]]
+    active = work.active[c][: work.counts[c, N_ACTIVE]]
     if n_listed and len(active) and len(rule.dependence):
         spread_by_bands(c, active, rule, mass, work)
         n_put_back = n_listed = 0

@@ -83,7 +83,7 @@ def weigh_scores(weights: np.ndarray, cells: CellWork, work: ShapeWork, score: n
     """Σ weight × each slot's score, over the cell's active nodes."""
     for s in range(len(work.scores)):
         summed = splat(0.0)
-        for v in cells.active[0, : cells.counts[0, N_ACTIVE]]:
+        for v in cells.active[0][: cells.counts[0, N_ACTIVE]]:
             summed += load(weights, v) * load(work.scores, s, v)
         score[s] = total(summed)
 
@@ -109,7 +109,7 @@ def add_shape_sums(task: int, slots: np.ndarray, cells: CellWork, work: ShapeWor
     for s in range(n * (task == CURVATURE)):  # outer products are safe for a step
         for t in range(n):
             summed = splat(0.0)
-            for v in cells.active[0, : cells.counts[0, N_ACTIVE]]:
+            for v in cells.active[0][: cells.counts[0, N_ACTIVE]]:
                 summed += load(density, v) * load(work.scores, s, v) * load(work.scores, t, v)
             work.hessian[s, t] += mass * total(summed)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.decorators import inlined, kernel
+from latentscore.compiled.records import record
 from latentscore.compiled.simd import leave_loops_as_written, load
 from latentscore.engine.kernels.arrays import (
     GRADIENT,
@@ -55,6 +56,7 @@ from latentscore.engine.kernels.tables import (
 )
 
 
+@record
 class Job(NamedTuple):
     task: int
     first: int  # the cells to integrate
@@ -136,8 +138,9 @@ def _move(
     out: Output,
 ) -> bool:
     """Close what the previous cell's covariates and nodes held, and open this one's, if any."""
-    task, first, end, values, rows, rule, structure, routes, bundles = job
-    starting, ending, before = cell == first, cell == end, rows.cell_pattern[previous]
+    task, rows, rule, structure, routes = job.task, job.rows, job.rule, job.structure, job.routes
+    values, bundles = job.values, job.bundles
+    starting, ending, before = cell == job.first, cell == job.end, rows.cell_pattern[previous]
     pattern = before if ending else rows.cell_pattern[cell]
     new_pattern, new_nodes = starting or pattern != before, starting or rule.per_cell
     if not (new_pattern or new_nodes or ending):
@@ -211,7 +214,7 @@ def _downward(
     shape: ShapeWork | None,
     louis: LouisWork,
 ) -> None:
-    task, first, _, _, rows, rule, structure, routes, _ = job
+    task, rows, rule, structure, routes = job.task, job.rows, job.rule, job.structure, job.routes
     n_classes, n_axes, _ = prior.moments.shape
     for c in range(n_classes):
         if task >= GRADIENT:
@@ -224,7 +227,7 @@ def _downward(
             if shape is not None:
                 add_shape_sums(task, prior.slots[c], cells, shape)
         if len(louis.recipe):
-            place = cell - first
+            place = cell - job.first
             add_factors(cell, c, place, rows, structure, routes, items, prior, shape, cells, louis)
 
 

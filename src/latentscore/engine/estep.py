@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from latentscore.engine.backends.runner import Runner
+from latentscore.engine.backends.runner import Runner, Sum
 from latentscore.engine.bifactor import BifactorPosteriors
 from latentscore.engine.bifactor_tables import tabled_sums
 from latentscore.engine.blocks import Block
@@ -105,9 +106,13 @@ def e_step(block: Block, model: Model, layout: Layout, rule: Rule, task: int) ->
     return Sums(loglik, gradient, out.curvature, out.extent)
 
 
-def thinned_step(block: Block, *arguments: Any) -> Sums:
-    """An estimate of `e_step`, from a few of the rows."""
-    return e_step(block.thinned, *arguments)
+def thinned(function: Callable[..., Sum]) -> Callable[..., Sum]:
+    """An estimate of a function's sums, from a few of the block's rows."""
+    return partial(_on_thinned, function)
+
+
+def _on_thinned(function: Callable[..., Sum], block: Block, *arguments: Any) -> Sum:
+    return function(block.thinned, *arguments)
 
 
 def adequate_sums(

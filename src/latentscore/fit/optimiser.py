@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.engine.blocks import THINNING
-from latentscore.engine.estep import adequate_sums, compare_rules, e_step, thinned_step
+from latentscore.engine.estep import adequate_sums, compare_rules, e_step, thinned
 from latentscore.engine.information import information
 from latentscore.engine.kernels.arrays import CURVATURE, GRADIENT, POSTERIOR
 from latentscore.engine.rules import Adaptive, Grid, Nested, Rule
@@ -208,9 +208,8 @@ class Ascent:
         )
         if is_near and directions.needs_curvature and not point.pull.held_back().any():
             self._wants_scores = False
-            sums = problem.runner.total(
-                information, point.model, problem.layout, self._rule, False, False
-            )
+            find = thinned(information) if problem.thinning_pays else information
+            sums = problem.runner.total(find, point.model, problem.layout, self._rule, False, False)
             self._use_information(problem.runner.weight_factor * sums.matrix)
             direction = directions.at(*arguments)
         return direction
@@ -244,7 +243,7 @@ class Ascent:
         problem, parameters = self.problem, self.problem.parameters
         model = self._start.with_values(parameters.values(x, self._start.values))
         runner, factor, pull = problem.runner, problem.runner.weight_factor, problem.penalty.at(x)
-        step, rule = thinned_step if self._is_thinned else e_step, self._rule
+        step, rule = thinned(e_step) if self._is_thinned else e_step, self._rule
         if is_near_bend:
             sums = runner.total(step, model, problem.layout, rule, task)
         else:

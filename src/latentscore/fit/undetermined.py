@@ -5,13 +5,14 @@ sizes here are in usual ones: those of `Sizes`, for a trait whose SD is 1.
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 
 from latentscore.data import Schema
 from latentscore.data.formula.expressions import Node
 from latentscore.engine.backends.runner import Runner
-from latentscore.engine.estep import adequate_sums
+from latentscore.engine.estep import Sums, adequate_sums, e_step, thinned
 from latentscore.engine.kernels.arrays import CURVATURE
 from latentscore.exceptions import InputError
 from latentscore.fit.diagnosis.item_pairs import ItemPairs
@@ -37,6 +38,7 @@ _FEW_TO_CREEP, _STEEP_IF_SPARSE, _VAGUE_IF_SPARSE = {False: 100, True: 1000}, 2.
 # Standard errors, given the trait, beyond which a parameter is undetermined.
 _VAGUE_RARE_LOADING = (0.15, 0.6)  # between these, if it is within 3 errors of 0
 _VAGUE_RARE_INTERCEPT, _VAGUE_STEEP_LOADING, _VAGUE_EFFECT = 0.7, 0.5, 0.625
+_CLEARLY_DETERMINED = 0.07  # so far under those that a few of the rows can tell
 _VAGUE_LOG_VARIANCE = 0.75  # not given the trait
 _STEEP, _LARGE_EFFECT = 5.0, 0.75  # an effect's usual size is for half of a contrast
 _SMALL_RESIDUAL = 1.5  # over √N, as a share of the item's variance
@@ -150,11 +152,21 @@ class _Evidence:
 
     def _errors_given_the_trait(self) -> np.ndarray:
         """For the suspects' items, from the M-step's curvature, which is cheap at any size."""
-        solution, problem = self._solution, self._solution.problem
-        parameters, runner = problem.parameters, self._runner
-        if (curvature := solution.curvature) is None:
-            sums = adequate_sums(runner, self._model, problem.layout, solution.rule, CURVATURE)[0]
-            curvature = runner.weight_factor * parameters.gather_tiles(sums.curvature)
+        if (curvature := self._solution.curvature) is not None:
+            return self._errors_by(curvature)
+        if self._solution.problem.thinning_pays:
+            rough = self._errors_by(self._curvature(thinned(e_step)))
+            if rough[self.is_suspect].max() < _CLEARLY_DETERMINED:
+                return rough
+        return self._errors_by(self._curvature(e_step))
+
+    def _curvature(self, step: Callable[..., Sums]) -> np.ndarray:
+        problem, runner, rule = self._solution.problem, self._runner, self._solution.rule
+        sums = adequate_sums(runner, self._model, problem.layout, rule, CURVATURE, step)[0]
+        return runner.weight_factor * problem.parameters.gather_tiles(sums.curvature)
+
+    def _errors_by(self, curvature: np.ndarray) -> np.ndarray:
+        parameters = self._solution.problem.parameters
         errors = np.zeros(len(self._table))
         for places, entries in parameters.tiles.by_size():
             rows = parameters.free_rows[places]

@@ -8,7 +8,6 @@ import pytest
 
 from latentscore.compiled.decorators import _OPTIONS, inlined
 from latentscore.compiled.pipeline import KernelCompiler
-from latentscore.compiled.records import record
 
 compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)  # as `kernel`, without the cache
 
@@ -18,7 +17,6 @@ class Inner(NamedTuple):
     is_on: np.ndarray
 
 
-@record
 class Outer(NamedTuple):
     cube: np.ndarray
     inner: Inner

@@ -5,10 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.decorators import kernel
-from latentscore.compiled.records import record
 
 
-@record
 class Merits(NamedTuple):
     """A person's merit of an item is `lows` + share × `rises`, in the person's row."""
 
@@ -26,7 +24,6 @@ class Merits(NamedTuple):
         return cls(np.arange(n), np.zeros(n), order, values, np.zeros_like(values))
 
 
-@record
 class Allowed(NamedTuple):
     people: np.ndarray  # their rows in `is_left`
     is_left: np.ndarray  # (everyone, items)

@@ -1,7 +1,7 @@
 """numba's compiler, without the steps that kernels do not need; they triple the first wait.
 
-What that asks of a kernel: a variable keeps one type, and there are no closures, `with` blocks or
-expressions over whole arrays.
+What that asks of a kernel: a variable keeps one type, there are no closures or `with` blocks, and
+arrays are used as views.py allows.
 """
 
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from numba import types
 from numba.core import compiler
 
 from latentscore.compiled.loops import PlainLoops
+from latentscore.compiled.records import as_seen
 
 _NEEDLESS = {
     "with_lifting",
@@ -65,8 +66,10 @@ class KernelCompiler(_Lean):
         builder.getModulePassManager().run(module, builder)
 
     def compile_extra(self, func: Any) -> Any:
+        given, self.state.args = self.state.args, tuple(map(as_seen, self.state.args))
         with _remembering_signatures():
-            return super().compile_extra(func)
+            result = super().compile_extra(func)
+        return result._replace(signature=result.signature.replace(args=given))
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Named tuples that kernels pass by address, where numba would copy every array's header."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import types
 from numba.core import cgutils
@@ -10,25 +10,21 @@ from numba.extending import (
     lower_getattr_generic,
     models,
     register_model,
-    typeof_impl,
     unbox,
 )
 
 from latentscore.compiled.views import View
 
-Class = TypeVar("Class", bound=type)
+
+def as_seen(kind: Any) -> Any:
+    """The type that a kernel gives to an argument. It reads a tuple's fields by name only."""
+    kind = _with_views(kind)
+    return _Address(kind) if isinstance(kind, types.BaseNamedTuple) else kind
 
 
-def record(named_tuple: Class) -> Class:
-    """Kernels then read its fields by name only, and see its arrays as views."""
-    typeof_impl.register(named_tuple)(lambda value, context: _Address(_type_of(value, context)))
-    return named_tuple
-
-
-def _type_of(value: Any, context: Any) -> Any:
-    if hasattr(value, "_fields"):
-        return types.NamedTuple([_type_of(field, context) for field in value], type(value))
-    kind = typeof_impl(value, context)
+def _with_views(kind: Any) -> Any:
+    if isinstance(kind, types.BaseNamedTuple):
+        return types.NamedTuple([_with_views(field) for field in kind.types], kind.instance_class)
     is_contiguous = isinstance(kind, types.Array) and kind.layout == "C"
     return View(kind.dtype, kind.ndim) if is_contiguous else kind
 

@@ -1,8 +1,8 @@
-"""How a kernel sees the arrays of a record: as an address and a shape, and no more.
+"""How a kernel sees an array: as an address and a shape, and no more.
 
 numba writes some thirty instructions for each index into an array of its own, which a user would
 wait for on first use. A view takes whole numbers that are not negative, or a slice of its first
-axis. It also has `len`, `shape` and iteration.
+axis. It also has `len`, `shape` and iteration. `NUMBA_BOUNDSCHECK=1` checks the numbers.
 """
 
 import operator
@@ -67,6 +67,10 @@ def _packed(builder: Any, *parts: Any) -> Any:
     return cgutils.make_anonymous_struct(builder, parts)
 
 
+def _sizes(builder: Any, view: Any, first: int, end: int) -> list[Any]:
+    return [builder.extract_value(view, 1 + axis) for axis in range(first, end)]
+
+
 def of_array(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     array = context.make_array(kind)(context, builder, value)
     return _packed(builder, array.data, *cgutils.unpack_tuple(builder, array.shape))
@@ -85,12 +89,16 @@ def address(context: Any, builder: Any, view: Any, indices: Any, kinds: Any, *, 
     return builder.gep(builder.extract_value(view, 0), [offset], inbounds=True)
 
 
-def _place(context: Any, builder: Any, kind: View, view: Any, index_kind: Any, index: Any) -> Any:
+def _place(context: Any, builder: Any, call: Any, values: Any) -> Any:
     """The address of `view[index]`, and its shape."""
+    (kind, index_kind), (view, index) = call.args[:2], values[:2]
     is_tuple = isinstance(index_kind, types.BaseTuple)
     kinds = list(index_kind) if is_tuple else [index_kind]
     indices = cgutils.unpack_tuple(builder, index, len(kinds)) if is_tuple else [index]
-    inner = [builder.extract_value(view, 1 + axis) for axis in range(len(kinds), kind.ndim)]
+    for axis in range(len(kinds) if context.enable_boundscheck else 0):
+        whole = context.cast(builder, indices[axis], kinds[axis], types.intp)
+        cgutils.do_boundscheck(context, builder, whole, builder.extract_value(view, 1 + axis))
+    inner = _sizes(builder, view, len(kinds), kind.ndim)
     return address(context, builder, view, indices, kinds, inner=inner), inner
 
 
@@ -135,7 +143,7 @@ class _Attributes(AttributeTemplate):
 @lower_builtin(operator.getitem, View, types.Integer)
 @lower_builtin(operator.getitem, View, types.BaseTuple)
 def _get(context: Any, builder: Any, call: Any, values: Any) -> Any:
-    place, inner = _place(context, builder, call.args[0], values[0], call.args[1], values[1])
+    place, inner = _place(context, builder, call, values)
     if inner:
         return _packed(builder, place, *inner)
     return context.unpack_value(builder, call.return_type, place)
@@ -144,15 +152,15 @@ def _get(context: Any, builder: Any, call: Any, values: Any) -> Any:
 @lower_builtin(operator.getitem, View, types.SliceType)
 def _slice(context: Any, builder: Any, call: Any, values: Any) -> Any:
     start, stop = (builder.extract_value(values[1], end) for end in range(2))
-    place, inner = _place(context, builder, call.args[0], values[0], types.intp, start)
-    length = builder.extract_value(values[0], 1)
+    length, *inner = _sizes(builder, values[0], 0, call.args[0].ndim)
+    place = address(context, builder, values[0], [start], [types.intp], inner=inner)
     stop = builder.select(builder.icmp_signed("<", stop, length), stop, length)
     return _packed(builder, place, builder.sub(stop, start), *inner)
 
 
 @lower_builtin(operator.setitem, View, types.Any, types.Any)
 def _set(context: Any, builder: Any, call: Any, values: Any) -> Any:
-    place, _ = _place(context, builder, call.args[0], values[0], call.args[1], values[1])
+    place, _ = _place(context, builder, call, values)
     context.pack_value(builder, call.args[2], values[2], place)
     return context.get_dummy_value()
 
@@ -164,8 +172,7 @@ def _length(context: Any, builder: Any, call: Any, values: Any) -> Any:
 
 @lower_getattr(View, "shape")
 def _shape(context: Any, builder: Any, kind: View, view: Any) -> Any:
-    sizes = [builder.extract_value(view, 1 + axis) for axis in range(kind.ndim)]
-    return cgutils.pack_array(builder, sizes)
+    return cgutils.pack_array(builder, _sizes(builder, view, 0, kind.ndim))
 
 
 @lower_builtin("getiter", View)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.decorators import inlined, kernel
-from latentscore.compiled.records import record
 from latentscore.compiled.simd import (
     LANES,
     add_to,
@@ -37,7 +36,6 @@ from latentscore.model import Model
 _TINY = 1e-300
 
 
-@record
 class Tables(NamedTuple):
     """One group's."""
 

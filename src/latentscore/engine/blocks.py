@@ -155,7 +155,6 @@ class Block:
     rows: Rows
     positions: np.ndarray  # of the rows, in their sample
     clusters: np.ndarray | None
-    answer_counts: np.ndarray
     answer_keys: AnswerKeys
     groups: np.ndarray | None = None  # each row's label, if the model has random effects
     survey: np.ndarray | None = None  # each row's stratum, or its replicates' factors
@@ -168,6 +167,10 @@ class Block:
     def answers(self) -> Coded:
         rows, is_measured = self.rows, self.answer_keys.is_measured
         return rows.lists if self.is_sparse else Dense(rows.codes, rows.values, is_measured)
+
+    @cached_property
+    def answer_counts(self) -> np.ndarray:
+        return _tallied(self.answers, self.rows.weights, self.answer_keys)[0]
 
     @cached_property
     def grouping(self) -> Grouping:
@@ -252,9 +255,8 @@ class Block:
         """Each cell's first row with the weight of all, and the answer counts that this misses."""
         rows, starts = self.rows, self.rows.cell_start[:-1]
         part, weights = self.unmerged(starts), np.add.reduceat(rows.weights, starts)
-        counts = _tallied(self.answers, rows.weights, self.answer_keys)[0]
-        counts -= _tallied(part.answers, weights, self.answer_keys)[0]
-        return replace(part, rows=part.rows._replace(weights=weights)), counts
+        part = replace(part, rows=part.rows._replace(weights=weights))
+        return part, self.answer_counts - part.answer_counts
 
     def _beside(self, keep: np.ndarray | slice) -> dict[str, Any]:
         """What is known of the chosen rows beside that which the kernels read."""
@@ -279,8 +281,7 @@ class Block:
                 patterns=rows.patterns[pattern[0] : pattern[-1] + 1],
                 lists=self._lists(own),
             )
-            counts = self.answer_counts / 2
-            parts.append(replace(self, rows=part, answer_counts=counts, **self._beside(own)))
+            parts.append(replace(self, rows=part, **self._beside(own)))
         return parts
 
 
@@ -370,4 +371,6 @@ def make_block(sample: Sample, positions: np.ndarray, answer_keys: AnswerKeys) -
     clusters = None if sample.clusters is None else sample.clusters[positions]
     groups = sample.groups.numbers[positions] if sample.groups and answer_keys.is_grouped else None
     survey = None if sample.survey is None else sample.survey[positions]
-    return Block(rows, positions, clusters, counts, answer_keys, groups, survey)
+    block = Block(rows, positions, clusters, answer_keys, groups, survey)
+    vars(block)["answer_counts"] = counts  # they are at hand
+    return block

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -106,6 +106,7 @@ def e_step(block: Block, model: Model, layout: Layout, rule: Rule, task: int) ->
     return Sums(loglik, gradient, out.curvature, out.extent)
 
 
+@cache
 def thinned(function: Callable[..., Sum]) -> Callable[..., Sum]:
     """An estimate of a function's sums, from a few of the block's rows."""
     return partial(_on_thinned, function)

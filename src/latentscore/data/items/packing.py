@@ -57,11 +57,11 @@ def _pack(
             whole = np.int32(value if abs(value) < OFFSET - OTHER else 0.0)
             odd = OTHER if value == value else MISSING
             scratch[i] = whole + OFFSET if whole == value else odd
-        column = columns[k]
+        column, held = columns[k], seen[columns[k]]
         for i in range(len(marks)):
-            byte = scratch[i]
-            packed[i, column] = byte
-            seen[column, marks[i], byte] = True
+            packed[i, column] = byte = scratch[i]
+            if not held[marks[i], byte]:  # a store here would hold up the loads that follow
+                held[marks[i], byte] = True
 
 
 @kernel

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentscore.compiled.records import record
 from latentscore.data.coded import Listed
 
 # What a sweep computes; each includes those before it.
@@ -22,27 +21,26 @@ N_ACTIVE, N_PUT_BACK, N_STATIC, N_LISTED, USES_POOL = range(5)
 FIRST_AXIS, OTHER_AXES = 1, 2
 
 
-def _dtype(integers: str, floats: str = "") -> np.dtype:
+def _record(integers: str, floats: str = "") -> np.dtype:
     fields = [(name, "i8") for name in integers.split()]
     return np.dtype(fields + [(name, "f8") for name in floats.split()], align=True)
 
 
-VERSION = _dtype(
+VERSION = _record(
     "latent_class density value_column n_axes first_part end_part first_predictor end_predictor "
     "first_answer end_answer"
 )
-PART = _dtype("version first_predictor end_predictor union_of")  # an answer, or −1
-ANSWER = _dtype("first_link end_link gap", "log_floor")
-LINK = _dtype("part predictor", "weight")
+PART = _record("version first_predictor end_predictor union_of")  # an answer, or −1
+ANSWER = _record("first_link end_link gap", "log_floor")
+LINK = _record("part predictor", "weight")
 # Adds weight × value[row] × design[column] to a predictor's coefficient on one of its item's axes.
 # `head` is the first predictor of the same part.
-ENTRY = _dtype("predictor head axis column row tracked", "weight")
+ENTRY = _record("predictor head axis column row tracked", "weight")
 # `columns` has a bit for each design column that moves the version.
-SPAN = _dtype("first end columns n_tracked_axes tile")
-LATENT_ENTRY = _dtype("latent_class slot column row tracked")
+SPAN = _record("first end columns n_tracked_axes tile")
+LATENT_ENTRY = _record("latent_class slot column row tracked")
 
 
-@record
 class Structure(NamedTuple):
     """The items, flattened."""
 
@@ -66,7 +64,6 @@ class Packs(NamedTuple):
     sums: np.ndarray  # (sums, 3): a table, and the earlier table and the part that add up to it
 
 
-@record
 class Routes(NamedTuple):
     """How parameters reach the items and the latent distribution."""
 
@@ -83,7 +80,6 @@ class Routes(NamedTuple):
     packs: Packs | None
 
 
-@record
 class Rows(NamedTuple):
     """People, sorted into *cells* that share a posterior and *patterns* that share covariates.
 
@@ -102,7 +98,6 @@ class Rows(NamedTuple):
     lists: Listed
 
 
-@record
 class Bundles(NamedTuple):
     """The rows' answers, a few items at a time, or else one by one; see engine/bundles.py."""
 
@@ -111,7 +106,6 @@ class Bundles(NamedTuple):
     members: np.ndarray  # the answers that make up each of those arrays' last rows
 
 
-@record
 class Nodes(NamedTuple):
     """θ = centre + root · point, for everyone at once or for each cell."""
 
@@ -136,7 +130,6 @@ class Nodes(NamedTuple):
     dependence: np.ndarray = np.zeros(0, np.int64)  # (parts,), on a shared grid; see bands.py
 
 
-@record
 class ItemWork(NamedTuple):
     natural: np.ndarray  # (predictors, axes)
     residual: np.ndarray  # the gradient with respect to `natural`
@@ -150,7 +143,6 @@ class ItemWork(NamedTuple):
     span: np.ndarray  # (parts, 2): the vectors on which its tables are current
 
 
-@record
 class PriorWork(NamedTuple):
     slots: np.ndarray  # (classes, means + log variances + correlations + a membership logit)
     log_share: np.ndarray  # (classes,)
@@ -164,7 +156,6 @@ class PriorWork(NamedTuple):
     waiting_hessians: np.ndarray  # (classes × slots, classes × slots, lanes)
 
 
-@record
 class CellWork(NamedTuple):
     nodes: np.ndarray  # (classes, axes, nodes)
     fields: np.ndarray  # (classes, 5, nodes); see posterior.py
@@ -180,7 +171,6 @@ class CellWork(NamedTuple):
     margins: np.ndarray  # (vectors of a band + bands, LANES); see bands.py
 
 
-@record
 class KnotWork(NamedTuple):
     """For interpolation. Vector k of a table holds knots k to k + 7."""
 
@@ -188,7 +178,6 @@ class KnotWork(NamedTuple):
     tables: np.ndarray  # (3, knots, LANES): log integral, posterior mean, mass
 
 
-@record
 class LouisWork(NamedTuple):
     recipe: np.ndarray  # (polynomials, 2): an earlier polynomial, and the axis that multiplies it
     basis: np.ndarray  # (polynomials, nodes)
@@ -201,7 +190,6 @@ class LouisWork(NamedTuple):
     first_rows: np.ndarray
 
 
-@record
 class ShapeWork(NamedTuple):
     components: np.ndarray  # (components, 3)
     terms: np.ndarray  # (components, 2, LANES)
@@ -212,7 +200,6 @@ class ShapeWork(NamedTuple):
     hessian: np.ndarray  # (slots, slots)
 
 
-@record
 class Output(NamedTuple):
     loglik: np.ndarray  # (rows,)
     class_probabilities: np.ndarray  # (rows, classes)

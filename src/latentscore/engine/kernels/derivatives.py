@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.decorators import inlined, kernel
-from latentscore.compiled.records import record
 from latentscore.compiled.simd import (
     LANES,
     Vector,
@@ -27,7 +26,6 @@ from latentscore.engine.kernels.unions import part_sign
 _ONE_LANE = np.eye(LANES)
 
 
-@record
 class People(NamedTuple):
     """Arrays of (groups of LANES people, variables, LANES).
 
@@ -41,7 +39,6 @@ class People(NamedTuple):
     lists: Listed  # with a row for every lane
 
 
-@record
 class Work(NamedTuple):
     predictors: np.ndarray  # (predictors, 1, LANES)
     probabilities: np.ndarray
@@ -50,7 +47,6 @@ class Work(NamedTuple):
     answer: np.ndarray  # (axes, axes, LANES): log P, its gradient, minus its Hessian
 
 
-@record
 class Result(NamedTuple):
     observed: np.ndarray  # (groups, axes, axes, LANES), laid out as `Work.answer`
     expected: np.ndarray  # (groups, axes × axes, axes, LANES): Fisher's information, Warm's term

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.decorators import inlined, kernel
-from latentscore.compiled.records import record
 from latentscore.compiled.simd import (
     LANES,
     Vector,
@@ -37,7 +36,6 @@ _MOST_STEPS, _NEAR_ENOUGH = 100, 1e-2
 _STEPS = np.arange(LANES, dtype=float)[None]
 
 
-@record
 class Members(NamedTuple):
     order: np.ndarray  # the rows, group by group
     starts: np.ndarray  # (groups + 1,), in `order`
@@ -47,7 +45,6 @@ class Members(NamedTuple):
     log_likelihoods: np.ndarray  # (rows, θ nodes)
 
 
-@record
 class GroupNodes(NamedTuple):
     theta: np.ndarray  # (θ nodes)
     spacing: float
@@ -56,7 +53,6 @@ class GroupNodes(NamedTuple):
     radius: float  # of the farthest point
 
 
-@record
 class GroupWork(NamedTuple):
     z: np.ndarray  # (effects, z nodes)
     messages: np.ndarray  # (rows of a group, z nodes)
@@ -68,7 +64,6 @@ class GroupWork(NamedTuple):
     precision: np.ndarray  # (effects, effects)
 
 
-@record
 class GroupOutput(NamedTuple):
     loglik: np.ndarray  # (groups,)
     modes: np.ndarray  # (groups, effects): z = mode + point · root

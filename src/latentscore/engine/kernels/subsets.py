@@ -9,10 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.decorators import inlined, kernel
-from latentscore.compiled.records import record
 
 
-@record
 class Groups(NamedTuple):
     start: np.ndarray  # (groups + 1,): each group's parameters are consecutive
     penalty: np.ndarray

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 
 from latentscore.compiled.decorators import inlined, kernel
-from latentscore.compiled.records import record
 from latentscore.compiled.simd import leave_loops_as_written, load
 from latentscore.engine.kernels.arrays import (
     GRADIENT,
@@ -56,7 +55,6 @@ from latentscore.engine.kernels.tables import (
 )
 
 
-@record
 class Job(NamedTuple):
     task: int
     first: int  # the cells to integrate

@@ -15,7 +15,7 @@ from latentscore.engine.information import information
 from latentscore.engine.kernels.arrays import CURVATURE
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Adaptive, Grid, Lean
-from latentscore.engine.workspace import job_for
+from latentscore.engine.sweeps import job_for
 from latentscore.fit import problem
 
 

@@ -24,7 +24,8 @@ def as_seen(kind: Any) -> Any:
 
 def _with_views(kind: Any) -> Any:
     if isinstance(kind, types.BaseNamedTuple):
-        return types.NamedTuple([_with_views(field) for field in kind.types], kind.instance_class)
+        named: Any = kind
+        return types.NamedTuple([_with_views(field) for field in named], named.instance_class)
     is_contiguous = isinstance(kind, types.Array) and kind.layout == "C"
     return View(kind.dtype, kind.ndim) if is_contiguous else kind
 

@@ -17,10 +17,10 @@ from latentscore.data.coded import NO_LISTS
 from latentscore.engine.bifactor_nodes import BandedNodes, Frames, GridNeeds, mode_frames
 from latentscore.engine.blocks import Block
 from latentscore.engine.kernels.arrays import CURVATURE, POSTERIOR, Nodes, Output
-from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout, Piece
 from latentscore.engine.rules import Adaptive, Grid, Rule
-from latentscore.engine.workspace import NO_KNOTS, NO_LOUIS_WORK, job_for, sweep_output, sweep_work
+from latentscore.engine.sweeps import swept
+from latentscore.engine.workspace import sweep_output
 from latentscore.model import Kind, Model, Row, Status
 
 NEGLIGIBLE = 1e-9  # of a row's posterior, in one band
@@ -75,16 +75,7 @@ class Tilted(NamedTuple):
     nodes: Nodes
 
     def swept(self, task: int, with_densities: bool = False) -> Output:
-        layout, n = self.piece.layout, self.block.n_cells
-        out = sweep_output(layout, n, n)
-        if with_densities:
-            shape = self.nodes.points.shape
-            out = out._replace(
-                densities=np.zeros((n, 1, *shape[1:])), nodes=np.zeros((n, 1, *shape))
-            )
-        job = job_for(self.block, self.model, layout, self.nodes, task)
-        sweep(job, *sweep_work(layout, len(self.nodes.log_weights)), NO_KNOTS, NO_LOUIS_WORK, out)
-        return out
+        return swept(self.block, self.model, self.piece.layout, self.nodes, task, with_densities)
 
 
 def soften_free_variance(

@@ -7,10 +7,9 @@ import numpy as np
 
 from latentscore.engine.blocks import Block
 from latentscore.engine.kernels.arrays import CURVATURE, GRADIENT, Output
-from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Rule
-from latentscore.engine.workspace import NO_KNOTS, NO_LOUIS_WORK, job_for, sweep_output, sweep_work
+from latentscore.engine.sweeps import swept
 from latentscore.model import Model
 
 _STEP, _LONGEST_STEP = 1e-6, 1e-4  # in what one person says of a parameter, and in its own size
@@ -22,10 +21,7 @@ def differenced_information(block: Block, model: Model, layout: Layout, rule: Ru
 
     def sums_at(x: np.ndarray, task: int) -> Output:
         moved = model.with_values(parameters.values(x, model.values))
-        out = sweep_output(layout, len(block.positions), block.n_cells)
-        work = sweep_work(layout, len(nodes.log_weights))
-        sweep(job_for(block, moved, layout, nodes, task), *work, NO_KNOTS, NO_LOUIS_WORK, out)
-        return out
+        return swept(block, moved, layout, nodes, task)
 
     x = model.values[parameters.free_rows]
     here = sums_at(x, CURVATURE)

@@ -13,17 +13,10 @@ from latentscore.engine.bifactor_tables import tabled_sums
 from latentscore.engine.blocks import Block
 from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.kernels.arrays import POSTERIOR, Output
-from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Grid, Nested, Rule
-from latentscore.engine.workspace import (
-    NO_KNOTS,
-    NO_LOUIS_WORK,
-    job_for,
-    knot_work,
-    sweep_output,
-    sweep_work,
-)
+from latentscore.engine.sweeps import swept
+from latentscore.engine.workspace import NO_KNOTS, knot_work
 from latentscore.model import Model
 
 _ROWS_FOR_CONDENSING = 2  # in a cell, on average
@@ -46,20 +39,12 @@ def integrate(
         found = BifactorPosteriors.by(block, model, layout, rule, merged=wanted == "sums")
         return found.sums(task) if wanted == "sums" else found.output()
     nodes, n_rows = rule.nodes(block, model, layout), len(block.positions)
-    out = sweep_output(layout, n_rows, block.n_cells)
-    if wanted == "densities":
-        shape = (block.n_cells, model.n_classes, *nodes.points.shape)
-        own = np.zeros(shape) if nodes.per_cell else out.nodes
-        out = out._replace(densities=np.zeros(shape[:2] + shape[3:]), nodes=own)
     can_interpolate = wanted == "sums" and layout.plan.interpolates and not nodes.per_cell
     knots = knot_work(n_rows) if can_interpolate and block.n_cells == n_rows else NO_KNOTS
     # Bundles pay over the many passes of a fit.
     bundled = block.bundled if wanted == "sums" and not layout.routes.n_moving else None
     bundles = bundled.for_classes(model.n_classes) if bundled else None
-    job = job_for(block, model, layout, nodes, task, bundles)
-    work = sweep_work(layout, len(nodes.log_weights), len(job.bundles.members))
-    sweep(job, *work, knots, NO_LOUIS_WORK, out)
-    return out
+    return swept(block, model, layout, nodes, task, wanted == "densities", bundles, knots)
 
 
 class OnNodes(NamedTuple):

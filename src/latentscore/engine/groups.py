@@ -12,17 +12,10 @@ from latentscore.engine.blocks import Block
 from latentscore.engine.kernels import groups as kernels
 from latentscore.engine.kernels.arrays import CURVATURE, GRADIENT, POSTERIOR, Nodes, Output
 from latentscore.engine.kernels.posterior import REACH
-from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Nested
-from latentscore.engine.workspace import (
-    NO_KNOTS,
-    NO_LOUIS_WORK,
-    aligned_zeros,
-    job_for,
-    sweep_output,
-    sweep_work,
-)
+from latentscore.engine.sweeps import swept
+from latentscore.engine.workspace import aligned_zeros, sweep_output
 from latentscore.model import Kind, Model
 
 # A row's θ depends on the latent parameters through its mean, its log variance, and a slope on
@@ -111,11 +104,7 @@ class GroupPosteriors:
         )
 
     def _sweep(self, logs: np.ndarray, task: int) -> Output:
-        block, layout = self.block, self.layout
-        out = sweep_output(layout, block.n_cells, block.n_cells)
-        job = job_for(block, self.model, layout, self._grid._replace(swapped=logs), task)
-        sweep(job, *sweep_work(layout, logs.shape[1]), NO_KNOTS, NO_LOUIS_WORK, out)
-        return out
+        return swept(self.block, self.model, self.layout, self._grid._replace(swapped=logs), task)
 
     def output(self, task: int) -> Output:
         """What a sweep gives for independent rows."""

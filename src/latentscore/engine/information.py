@@ -17,18 +17,15 @@ from latentscore.engine.estep import e_step
 from latentscore.engine.group_information import beyond_the_items
 from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.kernels.arrays import GRADIENT, INFORMATION, POSTERIOR, Nodes, Output
-from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
 from latentscore.engine.packed import sparse_row_scores
 from latentscore.engine.rules import Adaptive, Grid, Lean, Nested, Rule
+from latentscore.engine.sweeps import fill_factors, job_for
 from latentscore.engine.workspace import (
-    NO_KNOTS,
     banded_recipe,
-    job_for,
     louis_work,
     polynomial_recipe,
     sweep_output,
-    sweep_work,
 )
 from latentscore.model import Model
 
@@ -198,11 +195,8 @@ def _factors(
     used = slice(None if observed else 1)
     for first in range(0, block.n_cells, stride):
         end = min(first + stride, block.n_cells)
-        work, louis = (
-            sweep_work(layout, n_vectors),
-            louis_work(layout, recipe, n_vectors, end - first),
-        )
-        sweep(job._replace(first=first, end=end), *work, NO_KNOTS, louis, out)
+        louis = louis_work(layout, recipe, n_vectors, end - first)
+        fill_factors(job, slice(first, end), layout, louis, out)
         factors = louis.factors.reshape(size, end - first, n_classes, width)
         yield slice(first, end), factors[..., used]
 

@@ -10,17 +10,10 @@ from scipy import sparse
 from latentscore.data.coded import spans, starts_of
 from latentscore.engine.blocks import Block
 from latentscore.engine.kernels.arrays import INFORMATION, POSTERIOR, Output
-from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Rule
-from latentscore.engine.workspace import (
-    NO_KNOTS,
-    job_for,
-    louis_work,
-    polynomial_recipe,
-    sweep_output,
-    sweep_work,
-)
+from latentscore.engine.sweeps import fill_factors, job_for
+from latentscore.engine.workspace import louis_work, polynomial_recipe, sweep_output
 from latentscore.model import Model
 
 # Entries at once. Each sweep tabulates all items, which they must pay for.
@@ -60,9 +53,7 @@ def packed_factors(
     for first, end in pairwise(np.union1d(edges, [0, block.n_cells]).tolist()):
         own, places = starts[first : end + 1] - starts[first], answers.starts[first : end + 1]
         louis = louis_work(layout, recipe, n_vectors, end - first, own)
-        sweep(
-            job._replace(first=first, end=end), *sweep_work(layout, n_vectors), NO_KNOTS, louis, out
-        )
+        fill_factors(job, slice(first, end), layout, louis, out)
         owners = np.insert(1 + answers.items[places[0] : places[-1]], places[:-1] - places[0], 0)
         parameters = spans(tiles["first"][owners], tiles["size"][owners])
         factors = louis.factors.reshape(len(parameters), model.n_classes, -1)[..., : len(recipe)]

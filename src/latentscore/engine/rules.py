@@ -13,18 +13,11 @@ from scipy.special import ndtri, roots_hermitenorm
 from latentscore.compiled.simd import LANES
 from latentscore.engine.blocks import Block, scramble
 from latentscore.engine.kernels.arrays import POSTERIOR, Nodes
-from latentscore.engine.kernels.sweep import sweep
 from latentscore.engine.layout import Layout
 from latentscore.engine.modes import find_modes
+from latentscore.engine.sweeps import swept
 from latentscore.engine.totals import Totals
-from latentscore.engine.workspace import (
-    NO_KNOTS,
-    NO_LOUIS_WORK,
-    aligned_zeros,
-    job_for,
-    sweep_output,
-    sweep_work,
-)
+from latentscore.engine.workspace import aligned_zeros
 from latentscore.model import Kind, Model, Row
 
 MOST_GRID_NODES = 8000
@@ -172,9 +165,7 @@ class Adaptive:
         roots = np.stack([modes.cholesky_factors() for modes in found], axis=1)
         if not layout.is_concave:  # a mode then says little, and can jump; rough moments do better
             rough = replace(self, level=1)._around(block, centres, roots)
-            out = sweep_output(layout, len(block.positions), block.n_cells)
-            job = job_for(block, model, layout, rough, POSTERIOR)
-            sweep(job, *sweep_work(layout, rough.band), NO_KNOTS, NO_LOUIS_WORK, out)
+            out = swept(block, model, layout, rough, POSTERIOR)
             floor = _LEAST_SHARE * roots @ roots.swapaxes(2, 3)
             centres, roots = out.means, np.linalg.cholesky(out.covariances + floor)
         return self._around(block, centres, roots)

@@ -9,47 +9,22 @@ from typing import Any
 import numpy as np
 
 from latentscore.compiled.simd import LANES
-from latentscore.engine.blocks import Block
 from latentscore.engine.kernels.arrays import (
     N_LEVELS,
-    Bundles,
     CellWork,
     ItemWork,
     KnotWork,
     LouisWork,
-    Nodes,
     Output,
     PriorWork,
     ShapeWork,
 )
-from latentscore.engine.kernels.sweep import Job
 from latentscore.engine.layout import Layout
-from latentscore.model import Model
 
 _KEPT_BYTES, _KEPT_SHAPES = 2**21, 4
 _NO_DENSITIES, _NO_NODES = np.zeros((0,) * 4), np.zeros((0,) * 5)
-_NOT_PACKED, _NO_MEMBERS = np.zeros(0, np.int64), np.zeros((0, 0), np.int64)
+_NOT_PACKED = np.zeros(0, np.int64)
 _this_thread = threading.local()
-
-
-def job_for(
-    block: Block,
-    model: Model,
-    layout: Layout,
-    nodes: Nodes,
-    task: int,
-    bundles: Bundles | None = None,
-) -> Job:
-    routes = layout.routes
-    if nodes.per_cell:  # people then share no tables
-        routes = routes._replace(n_pooled=0, n_static=0)
-    elif block.is_sparse:
-        routes = routes._replace(n_pooled=0)
-    rows, structure = block.rows, layout.structure
-    singly = Bundles(rows.codes, structure.first_answer, _NO_MEMBERS)
-    return Job(
-        task, 0, block.n_cells, model.values, rows, nodes, structure, routes, bundles or singly
-    )
 
 
 def aligned_zeros(*shapes: tuple[int, ...]) -> list[np.ndarray]:

@@ -12,7 +12,8 @@ from latentscore.engine.blocks import Block
 from latentscore.engine.kernels.arrays import Nodes
 from latentscore.engine.layout import Layout, Piece
 from latentscore.engine.modes import FLAT_PRECISION, Likelihoods, Walkers
-from latentscore.engine.rules import Adaptive, Grid, hermite_points, lattice_points
+from latentscore.engine.points import hermite_points, lattice_points
+from latentscore.engine.rules import Adaptive, Grid
 from latentscore.model import Kind, Model
 from latentscore.model.bifactor import groups_mimic_general
 

@@ -11,7 +11,7 @@ from latentscore.compiled.simd import LANES
 from latentscore.engine.blocks import Block
 from latentscore.engine.kernels import groups as kernels
 from latentscore.engine.kernels.arrays import CURVATURE, GRADIENT, POSTERIOR, Nodes, Output
-from latentscore.engine.kernels.posterior import REACH
+from latentscore.engine.kernels.moments import REACH
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Nested
 from latentscore.engine.sweeps import swept

@@ -4,17 +4,23 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri, roots_hermitenorm
 
 from latentscore.compiled.simd import LANES
 from latentscore.engine.blocks import Block, scramble
 from latentscore.engine.kernels.arrays import POSTERIOR, Nodes
 from latentscore.engine.layout import Layout
 from latentscore.engine.modes import find_modes
+from latentscore.engine.points import (
+    SOBOL_BITS,
+    degree_five_points,
+    hermite_points,
+    lattice_points,
+    sobol_points,
+)
 from latentscore.engine.sweeps import swept
 from latentscore.engine.totals import Totals
 from latentscore.engine.workspace import aligned_zeros
@@ -31,7 +37,6 @@ _EFFECT_POINTS: dict[int, list[tuple[int, ...]]] = {
 }
 _MOST_NESTED_NODES = 1500
 _RANDOM_POINTS = (64, 256, 1024, 4096, 16384)
-_BITS = 14
 _LEAST_SHARE = 0.01  # of the variance at the mode, in case one node takes all the mass
 _TOP_LEVEL = 4
 _BANDED_SPACING, _LEAN_SPACING = 1.45, {2: 1.35, 3: 1.45}  # in SDs of the narrowest posterior
@@ -155,7 +160,7 @@ class Adaptive:
     @property
     def _points(self) -> tuple[np.ndarray, np.ndarray]:
         if self.is_exact and self.n_dimensions > 2:
-            return _degree_five(self.n_dimensions)
+            return degree_five_points(self.n_dimensions)
         per_axis = 3 if self.is_exact else _HERMITE_POINTS[self.n_dimensions][self.level]
         return hermite_points(*(per_axis,) * self.n_dimensions)
 
@@ -176,10 +181,18 @@ class Adaptive:
             return Nodes(*self._points, centres, roots, True, band, 1)
         # Errors would add up over people who shared one set of points, so each has their own.
         streams = block.seeds[:, None] + np.arange(size, dtype=np.uint64) + np.uint64(self.size)
-        shifts = (scramble(streams) % np.uint64(2**_BITS)).astype(np.int64)
+        shifts = (scramble(streams) % np.uint64(2**SOBOL_BITS)).astype(np.int64)
         points, log_weights = aligned_zeros((size, band, LANES), (band, LANES))
         return Nodes(
-            points, log_weights, centres, roots, True, band, 1, shifts, *_sobol(size, self.size)
+            points,
+            log_weights,
+            centres,
+            roots,
+            True,
+            band,
+            1,
+            shifts,
+            *sobol_points(size, self.size),
         )
 
     def adapted(self, extent: np.ndarray, model: Model, layout: Layout) -> tuple["Rule", bool]:
@@ -363,54 +376,3 @@ def _first_grid(model: Model, answered: float = 1.0) -> Grid:
         )
     high = np.full((model.n_classes, size), 6.8)
     return Grid.covering(-high, high, 1 / np.sqrt(information))
-
-
-def _in_vectors(points: np.ndarray, log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Pad (dimensions, nodes) with nodes of no weight, to whole vectors."""
-    padding = -len(log_weights) % LANES
-    points = np.pad(points.astype(float), [(0, 0), (0, padding)])
-    log_weights = np.pad(log_weights, (0, padding), constant_values=-1e30)
-    vectors = np.ascontiguousarray(points.reshape(len(points), -1, LANES))
-    return vectors, log_weights.reshape(-1, LANES)
-
-
-@lru_cache(maxsize=256)
-def lattice_points(shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
-    points = np.indices(shape).reshape(len(shape), -1)
-    return _in_vectors(points, np.zeros(points.shape[1]))
-
-
-@lru_cache(maxsize=16)
-def hermite_points(*per_axis: int) -> tuple[np.ndarray, np.ndarray]:
-    index = np.indices(per_axis).reshape(len(per_axis), -1)
-    axes = [np.array(roots_hermitenorm(n))[:, at] for n, at in zip(per_axis, index, strict=True)]
-    points, weights = np.stack(axes, axis=1)
-    return _in_vectors(points, (np.log(weights) + points**2 / 2).sum(axis=0))
-
-
-@lru_cache(maxsize=16)
-def _degree_five(n: int) -> tuple[np.ndarray, np.ndarray]:
-    """A rule for the normal distribution, with points on the axes and at a cube's corners."""
-    on_axes = np.sqrt((n + 2) / 2) * np.hstack([np.eye(n), -np.eye(n)])
-    corners = np.sqrt((n + 2) / (n - 2)) * (2 * np.indices((2,) * n).reshape(n, -1) - 1)
-    points = np.hstack([on_axes, corners])
-    weights = np.repeat([4, (n - 2) ** 2 / 2**n], [2 * n, 2**n]) / (n + 2) ** 2
-    return _in_vectors(
-        points, np.log(weights) + ((points**2).sum(axis=0) + n * np.log(2 * np.pi)) / 2
-    )
-
-
-@lru_cache(maxsize=8)
-def _sobol(n_dimensions: int, n_points: int) -> tuple[np.ndarray, np.ndarray]:
-    """The digits of Sobol' points, and the table that turns them into an importance sample."""
-    from scipy.stats import qmc
-
-    uniform = qmc.Sobol(n_dimensions, seed=n_points).random(n_points)
-    # A posterior's tails are heavier than its curvature suggests, so the proposal is wider.
-    width = 1 + 0.45 / np.sqrt(n_dimensions)
-    normal = ndtri((np.arange(2**_BITS) + 0.5) / 2**_BITS)
-    log_weights = (
-        normal**2 / 2 + np.log(width * np.sqrt(2 * np.pi)) - np.log(n_points) / n_dimensions
-    )
-    digits = np.ascontiguousarray((uniform.T * 2**_BITS).astype(np.int64))
-    return digits, np.column_stack([width * normal, log_weights])

@@ -25,7 +25,7 @@ from latentscore.engine.kernels.arrays import (
     ShapeWork,
     Structure,
 )
-from latentscore.engine.kernels.posterior import sum_moments
+from latentscore.engine.kernels.moments import sum_moments
 from latentscore.engine.kernels.prior import MOMENTS, SCORE, normal_score
 from latentscore.engine.kernels.shape import weigh_scores
 

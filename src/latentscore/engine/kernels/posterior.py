@@ -19,12 +19,10 @@ from latentscore.compiled.simd import (
     largest,
     load,
     maximum,
-    prefetch,
     splat,
     store,
     total,
 )
-from latentscore.engine.kernels.answers import answer_at, answer_places
 from latentscore.engine.kernels.arrays import (
     DENSITY,
     LOG_PRIOR,
@@ -41,17 +39,11 @@ from latentscore.engine.kernels.arrays import (
     ItemWork,
     Nodes,
     Output,
-    Routes,
     Rows,
     Structure,
 )
 from latentscore.engine.kernels.bands import spread_by_bands, subtract_by_bands
-from latentscore.engine.kernels.densities import CATEGORICAL
 from latentscore.engine.kernels.items import tabulate
-from latentscore.engine.kernels.unions import list_packs
-
-REACH = 6.0
-"""Posterior standard deviations that a shared grid must cover on each side of everyone."""
 
 
 @inlined
@@ -92,84 +84,6 @@ def sum_statistics(
             for k in range(rows.lists.starts[row], rows.lists.starts[row + 1]):
                 odd += load(statistics, first[c, rows.lists.items[k]] + rows.lists.codes[k], v)
         store(even + odd, linear, c, v)
-
-
-@inlined
-def list_parts(
-    cell: int,
-    c: int,
-    rows: Rows,
-    structure: Structure,
-    routes: Routes,
-    items: ItemWork,
-    work: CellWork,
-) -> None:
-    """List the parts whose normalisers this cell needs one by one."""
-    row, n_missing, is_table = (
-        rows.cell_start[cell],
-        rows.cell_missing[cell],
-        rows.codes.shape[1] > 0,
-    )
-    n_items, n_pooled, n_static = len(routes.item_order), routes.n_pooled, routes.n_static
-    uses_pool, n = n_pooled > 0 and 2 * n_missing <= n_items, 0
-    if n_missing > 0:
-        listed, codes, versions = work.listed[c], rows.codes[row], structure.versions[c * n_items :]
-        for j in routes.item_order[:n_pooled]:  # no branch, as missing answers are hard to predict
-            listed[n] = versions[j]["first_part"]
-            n += (codes[j] < 0) == uses_pool
-    work.counts[c, N_PUT_BACK], work.counts[c, USES_POOL] = n * uses_pool, uses_pool
-    if n_pooled:
-        n = list_packs(routes.packs, row, rows, structure, work.listed[c], n)
-    work.counts[c, N_STATIC] = n
-    first, end = answer_places(row, rows)
-    if not is_table and n_static == len(structure.parts):  # each item is one part, with its number
-        for i in range(first, end):
-            work.listed[c, i - first] = rows.lists.items[i]
-        work.counts[c, N_STATIC] = work.counts[c, N_LISTED] = end - first
-        _fetch_ahead(cell + 1, rows, structure, items, work)
-        return
-    if is_table and len(structure.parts) == len(structure.versions) and not rows.values.shape[1]:
-        for i in range(n_pooled, n_items):  # the same, for a table
-            j = routes.item_order[i]
-            work.listed[c, n] = c * n_items + j
-            n += rows.codes[row, j] >= 0
-            if i < n_static:
-                work.counts[c, N_STATIC] = n
-        end = 0
-    for i in range(first + n_pooled, end):  # lists are never pooled, and are in no order
-        j, code = answer_at(row, routes.item_order[i] if is_table else i, rows)
-        answer = structure.answers[structure.first_answer[c, j] + code]
-        for link in range(answer["first_link"], answer["end_link"]):
-            p = structure.links[link]["part"]
-            work.listed[c, n] = p
-            n += p >= 0
-        version = structure.versions[c * n_items + j]
-        if version["density"] != CATEGORICAL:
-            number = rows.values[row, version["value_column"]] if is_table else rows.lists.values[i]
-            items.number[version["first_part"]] = number
-        if (i if is_table else n_items - 1) < n_static:
-            work.counts[c, N_STATIC] = n
-    work.counts[c, N_LISTED] = n
-
-
-@inlined
-def _fetch_ahead(
-    cell: int, rows: Rows, structure: Structure, items: ItemWork, work: CellWork
-) -> None:
-    """The tables of thousands of items outgrow the cache, and a list jumps all over them."""
-    if cell < len(rows.cell_level):
-        lists, row, window = (
-            rows.lists,
-            rows.cell_start[cell],
-            work.windows[0, rows.cell_level[cell]],
-        )
-        for k in range(lists.starts[row], lists.starts[row + 1]):
-            j = lists.items[k]
-            prefetch(items.statistics, structure.first_answer[0, j] + lists.codes[k], 0)
-            prefetch(items.observed, structure.first_answer[0, j] + lists.codes[k], 0)
-            for v in range(window[0], window[1]):
-                prefetch(items.normaliser, j, v)
-                prefetch(items.mass, j, v)
 
 
 @inlined
@@ -323,95 +237,6 @@ def observe(
         lists = rows.lists
         for k in range(lists.starts[row], lists.starts[row + 1]):
             add_to(weighted, observed, bundles.first[c, lists.items[k]] + lists.codes[k], v)
-
-
-@inlined
-def sum_moments(
-    c: int, weights: np.ndarray, centre: np.ndarray, work: CellWork, moments: np.ndarray
-) -> None:
-    """Σ weight × x x′ over the active nodes, with x = (1, θ − centre); moments[0, 0] is left."""
-    nodes, active = work.nodes[c], work.active[c][: work.counts[c, N_ACTIVE]]
-    first = splat(0.0)
-    for a in range(1, len(moments)):
-        for b in range(1, a + 1):
-            left, right, first, second = centre[a - 1], centre[b - 1], splat(0.0), splat(0.0)
-            for v in active:
-                weighted = load(weights, v) * (load(nodes, a, v) - left)
-                first += weighted
-                second += weighted * (load(nodes, b, v) - right)
-            moments[a, b] = moments[b, a] = total(second)
-        moments[a, 0] = moments[0, a] = total(first)
-
-
-@inlined
-def describe(
-    c: int,
-    centre: np.ndarray,
-    work: CellWork,
-    mean: np.ndarray,
-    covariance: np.ndarray,
-    extent: np.ndarray,
-) -> None:
-    """The posterior's mean and covariance, and what it asks of a shared grid."""
-    moments, size = work.moments[c], len(mean)
-    sum_moments(c, work.fields[c, DENSITY], centre, work, moments)
-    moments[0, 0] = work.expectation[c, 0, 0] = 1.0
-    for i in range(size):
-        mean[i] = centre[i] + moments[0, 1 + i]
-        work.expectation[c, (1 + i) // LANES, (1 + i) % LANES] = mean[i]
-        for j in range(size):
-            covariance[i, j] = moments[1 + i, 1 + j] - moments[0, 1 + i] * moments[0, 1 + j]
-    for i in range(size):
-        variance = covariance[i, i] + 1e-14
-        reach = REACH * math.sqrt(variance)
-        if 1 < size <= 3:
-            variance = _given_the_others(i, covariance)
-        for k in range(3):
-            need = 1.0 / variance if k == 2 else reach + (2 * k - 1) * mean[i]
-            if need > extent[k, c, i]:
-                extent[k, c, i] = need
-
-
-@inlined
-def _given_the_others(i: int, covariance: np.ndarray) -> float:
-    """The variance along one of two or three axes, which is what a grid must resolve."""
-    j, k = (i + 1) % len(covariance), (i + 2) % len(covariance)
-    own, other = covariance[i, j], covariance[j, j] + 1e-14
-    variance = covariance[i, i] + 1e-14 - own * own / other
-    if k != i:
-        slope = covariance[j, k] / other
-        rest = covariance[i, k] - slope * own
-        variance -= rest * rest / (covariance[k, k] + 1e-14 - slope * covariance[j, k])
-    return variance
-
-
-@inlined
-def cancel_sampling_error(
-    cell: int, c: int, centre: np.ndarray, rule: Nodes, work: CellWork, scratch: np.ndarray
-) -> None:
-    """Take from the moments the error that random points make on the Laplace approximation.
-
-    A nearly singular prior magnifies that error in its own gradient, just where the posterior is
-    nearly normal.
-    """
-    weights, size, masses = work.fields[c, LOG_PRIOR], len(rule.points), splat(0.0)
-    for v in work.active[c][: work.counts[c, N_ACTIVE]]:
-        logs = load(rule.log_weights, v)
-        for i in range(size):
-            logs -= 0.5 * load(rule.points, i, v) * load(rule.points, i, v)
-        store(exp(logs), weights, v)  # the prior is not needed again for this cell
-        masses += load(weights, v)
-    sum_moments(c, weights, centre, work, scratch)
-    inverse, moments, root = 1.0 / total(masses), work.moments[c], rule.roots[cell, c]
-    for i in range(size):
-        offset = rule.centres[cell, c, i] - centre[i]
-        moments[0, 1 + i] += offset - inverse * scratch[0, 1 + i]
-        moments[1 + i, 0] = moments[0, 1 + i]
-        for j in range(size):
-            exact = offset * (rule.centres[cell, c, j] - centre[j])
-            for k in range(size):
-                exact += root[i, k] * root[j, k]
-            moments[1 + i, 1 + j] += exact - inverse * scratch[1 + i, 1 + j]
 
 
 @inlined

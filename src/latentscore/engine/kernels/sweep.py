@@ -32,13 +32,12 @@ from latentscore.engine.kernels.arrays import (
     Structure,
 )
 from latentscore.engine.kernels.interpolation import blend, knot_mass, place_knots, record_knot
+from latentscore.engine.kernels.listing import list_parts
 from latentscore.engine.kernels.louis import add_factors
+from latentscore.engine.kernels.moments import cancel_sampling_error, describe
 from latentscore.engine.kernels.posterior import (
-    cancel_sampling_error,
-    describe,
     export,
     integrate,
-    list_parts,
     observe,
     place_nodes,
     spread_mass,

@@ -288,7 +288,9 @@ def test_groups_may_span_partitions(client, shuffled):
             table(there).sort_index(), table(here).sort_index(), atol=1e-5
         )
     clustered = TwoPL(items=list(sample.X)).fit(lazy, cluster="id", sample_weight="w")
-    for model in (there, clustered):
+    counted = TwoPL(items=list(sample.X), weight_type="frequency")
+    counted.fit(lazy.assign(w=1), cluster="id", sample_weight="w")
+    for model in (there, clustered, counted):
         draws = score.plausible_values(model, random_state=0).compute().sort_index()
         first, second = (draws[wave::4].to_numpy().ravel() for wave in (0, 1))
         assert np.corrcoef(first, second)[0, 1] == pytest.approx(0.8, abs=0.08)

@@ -15,6 +15,7 @@ from latentscore import (
     score,
     simulate,
 )
+from latentscore.score import grid_draws
 
 
 def test_draws_follow_a_skewed_posterior_and_are_independent():
@@ -167,8 +168,49 @@ def test_counted_rows_keep_the_variance_between_their_clusters():
     table = X.assign(school=school).value_counts().reset_index()
     table.loc[len(table)] = 0
     model = TwoPL(weight_type="frequency").fit(table, sample_weight="count", cluster="school")
-    draws = score.plausible_values(model, random_state=0)
+    draws = score.plausible_values(model, n_draws=100, random_state=0)
     assert draws.index.equals(table.index)
     means = draws.mul(table["count"] / 100, axis=0).groupby(table["school"]).sum()
     true = pd.Series(theta / theta.std()).groupby(school).mean()
     assert means.var().mean() == pytest.approx(true.var(), rel=0.2)
+
+
+def between_schools(values, school):
+    """The covariance of the schools' means, averaged over (people, variables, draws) values."""
+    means = [pd.DataFrame(draw).groupby(school).mean() for draw in values.transpose(2, 0, 1)]
+    return np.mean([each.cov() for each in means], axis=0)
+
+
+@pytest.mark.parametrize("share", [0.0, 0.4])
+def test_several_factors_keep_the_covariance_between_clusters(share):
+    rng, school = np.random.default_rng(0), np.arange(5000) // 25
+    effects = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 200)[school]
+    theta = stats.zscore(np.sqrt(share) * effects + np.sqrt(1 - share) * rng.normal(size=(5000, 2)))
+    X = pd.DataFrame(1.4 * theta.repeat(4, axis=1) > rng.logistic(size=(5000, 8))) * 1
+    X.iloc[:25] = np.nan
+    model = MNLFA(factors={"a": [0, 1, 2, 3], "b": [4, 5, 6, 7]}).fit(X, cluster=school)
+    draws = score.plausible_values(model, random_state=0)
+    found = between_schools(draws.to_numpy().reshape(5000, 2, -1), school)
+    np.testing.assert_allclose(found, between_schools(theta[..., None], school), atol=0.04)
+    assert draws.var().mean() == pytest.approx(1, abs=0.04)
+
+
+def test_classes_keep_their_variance_between_clusters():
+    rng, school = np.random.default_rng(0), np.arange(5000) // 25
+    theta = 0.6 * rng.normal(size=200)[school] + 0.8 * rng.normal(size=5000)
+    is_second = rng.random(5000) < rng.beta(2, 2, 200)[school]
+    logits = theta[:, None] + np.outer(2 * is_second - 1, [-0.7, 0.7] * 4)
+    model = MixedPCM(n_init=2).fit(logits > rng.logistic(size=(5000, 8)), cluster=school)
+    draws = score.plausible_values(model, random_state=0).to_numpy(float).reshape(5000, 2, -1)
+    true = between_schools(np.column_stack([theta, is_second])[..., None], school)
+    np.testing.assert_allclose(np.diag(between_schools(draws, school)), np.diag(true), rtol=0.15)
+
+
+def test_a_large_booklet_gives_the_same_draws_as_its_people_one_by_one(monkeypatch):
+    sample = simulate.pooled_studies(6000, 14, random_state=0)
+    X, group = sample.X.gt(sample.X.median()) * 1, pd.DataFrame({"group": np.arange(6000) % 2})
+    model = MNLFA(dif={"item1": "group"}, variance="group").fit(X, group)
+    quick = score.plausible_values(model, n_draws=3, random_state=0)
+    monkeypatch.setattr(grid_draws, "_LARGE_BOOKLET", np.inf)
+    plain = score.plausible_values(model, n_draws=3, random_state=0)
+    assert 0 < (quick - plain).abs().max(axis=None) < 1e-3

@@ -15,18 +15,17 @@ from latentscore.engine.backends.threads import ordered_map, serial_blas
 from latentscore.engine.blocks import cut, make_block
 from latentscore.engine.estep import integrate
 from latentscore.engine.groups import GroupPosteriors
-from latentscore.engine.layout import Layout
-from latentscore.engine.modes import Likelihoods, inverse
 from latentscore.engine.rules import Grid
 from latentscore.engine.scoring import Scorer
-from latentscore.fit.clusters import with_cluster_effects
+from latentscore.fit.clusters import are_fitted_clusters, with_cluster_effects
 from latentscore.inference.draws import drawn_values
-from latentscore.inference.quadrature import chunks
 from latentscore.model import Model
 from latentscore.results.calibration import calibration_of
 from latentscore.score.bifactor_draws import BifactorChain
+from latentscore.score.chains import PersonChain
+from latentscore.score.cluster_draws import ClusterEffects, Features, GivenEffects
 from latentscore.score.extrapolation import within_range
-from latentscore.score.grid_draws import draw_on_grid
+from latentscore.score.grid_draws import draw_on_grid, moments_on_grid
 from latentscore.score.group_draws import draw_in_groups
 
 _MOST_GRID_NODES = 400
@@ -48,9 +47,8 @@ def plausible_values(
     Every variable that the analysis relates to θ must be a covariate of the model, or its effect
     is shrunk as with EAP scores.
 
-    With `random`, the rows of a group are drawn together. So are the fitted rows of a `cluster`,
-    in a model with one factor: the clusters' share of the variance is estimated first, and the
-    draws keep it.
+    With `random`, the rows of a group are drawn together. So are the fitted rows of a `cluster`:
+    the clusters' share of the variance is estimated first, and the draws keep it.
 
     Parameters
     ----------
@@ -88,14 +86,22 @@ def plausible_values(
     calibration, rng = calibration_of(model), generator(random_state)
     scorer = calibration.scorer if impact else calibration.scorer_without_impact
     seed, dataset = int(rng.integers(2**63)), calibration.dataset(X, covariates)
-    if impact and (clustered := with_cluster_effects(calibration, dataset)):
-        scorer, dataset = Scorer(clustered[0]), clustered[1]
+    effects = None
+    if impact and are_fitted_clusters(calibration, dataset):
+        if clustered := with_cluster_effects(calibration):
+            scorer, dataset = Scorer(clustered[0]), clustered[1]
+        else:
+            training = calibration.fitted_people()
+            with serial_blas():
+                people = training.dataset, training.frequency_weights
+                effects = ClusterEffects.drawn(scorer, *people, n_draws, rng)
+            dataset = training.dataset  # X has no clusters of its own
     models = [scorer.model] * n_draws
     if draw_parameters and (uncertainty := calibration.uncertainty_if_any()):
         with serial_blas():
             values = drawn_values(calibration.model, uncertainty, n_draws, rng)
         models = [_like(scorer.model, calibration.model.with_values(v), impact) for v in values]
-    frame = partial(_frame, scorer, models, seed, calibration.n_jobs)
+    frame = partial(_frame, scorer, models, effects, seed, calibration.n_jobs)
     # A fit has already taken in the covariates of those who answered.
     checked = within_range(calibration, frame, only_blank_rows=X is None)
     return dataset.per_person(partial(_with_blank_rows, checked))
@@ -116,7 +122,12 @@ def _with_blank_rows(function: Callable[[Sample], pd.DataFrame], sample: Sample)
 
 
 def _frame(
-    scorer: Scorer, models: list[Model], seed: int, n_jobs: int | None, sample: Sample
+    scorer: Scorer,
+    models: list[Model],
+    effects: ClusterEffects | None,
+    seed: int,
+    n_jobs: int | None,
+    sample: Sample,
 ) -> pd.DataFrame:
     """A draw under each of the `models`, which differ from the scorer's only in their values."""
     model, size, n_draws = scorer.model, len(scorer.model.dimensions), len(models)
@@ -130,27 +141,36 @@ def _frame(
         content = zlib.crc32(own.codes.tobytes() + own.values.tobytes())
         return np.random.default_rng([seed, int(rows[0]), content])
 
+    def given_effects(rows: np.ndarray) -> GivenEffects | None:
+        if effects is None or sample.clusters is None:
+            return None
+        return GivenEffects(effects, Features(model, sample, moments, rows), sample.clusters[rows])
+
     def on_the_grid(grid: Grid, rows: np.ndarray) -> None:
-        rng, (theta, weights) = generator_for(rows), scorer.on_nodes(sample, rows, grid)
-        for part in chunks(len(rows), 32 * grid.size):
-            draws[0][:, rows[part]] = draw_on_grid(theta.ravel(), weights[part, 0], n_draws, rng).T
-        if not is_fixed:
-            block = make_block(sample, rows, scorer.answer_keys)
-            at, cell = block.positions, block.cell_of_row
-            mean, variance = moments.estimates[at, 0, 0], moments.covariances[at, 0, 0, 0]
-            for draw, own in zip(draws[0], models, strict=True):
-                out = integrate(block, own, layout, grid)
-                stretch = np.sqrt(out.covariances[cell, 0, 0, 0] / variance)
-                draw[at] = out.means[cell, 0, 0] + stretch * (draw[at] - mean)
+        block = make_block(sample, rows, scorer.answer_keys)
+        out = integrate(block, model, layout, grid, wanted="densities")
+        cells, weights = block.cell_of_row, out.densities.reshape(block.n_cells, -1)
+        theta = draw_on_grid(grid.theta.ravel(), weights, cells, n_draws, generator_for(rows))
+        cell = slice(None) if block.n_cells == len(rows) else cells
+        for draw, own in zip(theta, [] if is_fixed else models, strict=False):
+            mean, variance = moments_on_grid(block, own, layout, grid)
+            draw -= out.means[cell, 0, 0]
+            draw *= np.sqrt(variance / out.covariances[:, 0, 0, 0])[cell]
+            draw += mean[cell]
+        if given := given_effects(block.positions):
+            theta = given.theta(theta[..., None], np.zeros(theta.shape, np.intp))[..., 0]
+        draws[0][:, block.positions] = theta
 
     def by_chains(rows: np.ndarray) -> None:
-        chain_type = BifactorChain if scorer.layout.pieces else _Chain
+        chain_type = BifactorChain if scorer.layout.pieces else PersonChain
         (_, probabilities, means, covariances), rng = moments, generator_for(rows)
         shares = probabilities[None, rows]
         if model.n_classes > 1 and not is_fixed:
             block = make_block(sample, rows, scorer.answer_keys)
             found = [integrate(block, own, layout, rule).class_probabilities for own in models]
             shares = np.array(found)[:, np.argsort(block.positions)]
+        if given := given_effects(rows):
+            shares = given.shares(shares)
         classes = (shares.cumsum(axis=2)[..., :-1] < rng.random((n_draws, len(rows), 1))).sum(
             axis=2
         )
@@ -162,6 +182,7 @@ def _frame(
             chain.advance(models[0])
             for draw, drawn_class, each in zip(theta, classes, models, strict=True):
                 draw[drawn_class == c] = chain.advance(each)[drawn_class[is_needed] == c]
+        theta = given.theta(theta, classes) if given else theta
         draws[:size, :, rows], draws[size:, :, rows] = theta.transpose(2, 0, 1), classes
 
     def in_groups(groups: GroupPosteriors) -> None:
@@ -188,64 +209,3 @@ def _frame(
     if model.has_classes and sample.valid.all():
         frame = frame.astype(dict.fromkeys(columns[-n_draws:], np.int64))
     return frame
-
-
-class _Chain:
-    """An independence sampler for each person, with a t proposal around the posterior's moments.
-
-    Every posterior's tails are at most normal, so the t's cover them and the chain
-    forgets its past at a geometric rate (Mengersen & Tweedie, 1996).
-    """
-
-    def __init__(
-        self,
-        layout: Layout,
-        sample: Sample,
-        rows: np.ndarray,
-        latent_class: int,
-        mean: np.ndarray,
-        covariance: np.ndarray,
-        rng: np.random.Generator,
-    ) -> None:
-        self._layout, self._sample, self._rows = layout, sample, rows
-        self._class, self._rng, size = latent_class, rng, mean.shape[1]
-        self._centre, self._root = mean, np.linalg.cholesky(covariance)
-        self._df, self._steps = 4 + 2 * size, 4 + 3 * size
-        self._t, self._log_ratio = np.zeros_like(mean), np.full(len(rows), -np.inf)
-        self._model: Model | None = None
-
-    def advance(self, model: Model) -> np.ndarray:
-        """Take enough steps under this model that nearly everyone has moved, and give the new θ."""
-        rng, df, (n, size) = self._rng, self._df, self._t.shape
-        if model is not self._model:
-            has_moved, self._model = self._model is not None, model
-            self._log_ratio_at = self._target(model)
-            self._log_ratio = self._log_ratio_at(self._t) if has_moved else self._log_ratio
-        for _ in range(self._steps):
-            t = rng.standard_normal((n, size)) * np.sqrt(df / rng.chisquare(df, (n, 1)))
-            log_ratio = self._log_ratio_at(t)
-            moves = log_ratio + rng.standard_exponential(n) > self._log_ratio
-            np.copyto(self._t, t, where=moves[:, None])
-            np.copyto(self._log_ratio, log_ratio, where=moves)
-        return self._theta(self._t)
-
-    def _theta(self, t: np.ndarray) -> np.ndarray:
-        return self._centre + np.einsum("nij,nj->ni", self._root, t)
-
-    def _target(self, model: Model) -> Callable[[np.ndarray], np.ndarray]:
-        """The log of the posterior's density over the proposal's, up to a constant."""
-        sample, rows, c, df, shape = self._sample, self._rows, self._class, self._df, model.shape
-        design = sample.design[rows]
-        likelihoods = Likelihoods(model, self._layout, sample.answers, rows, design)
-        prior_mean, whitener = model.latent_mean(design, c), inverse(model.latent_root(design, c))
-
-        def log_ratio(t: np.ndarray) -> np.ndarray:
-            theta = self._theta(t)
-            z = np.einsum("nij,nj->ni", whitener, theta - prior_mean)
-            return (
-                likelihoods.at(theta, c).loglik
-                + (-z * z / 2 if shape is None else shape.log_density(z)).sum(axis=1)
-                + 0.5 * (df + t.shape[1]) * np.log1p(np.einsum("ni,ni->n", t, t) / df)
-            )
-
-        return log_ratio

@@ -4,8 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from latentscore.data.coded import starts_of
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
+from latentscore.engine.layout import Layout
+from latentscore.engine.peaks import point_estimates
 from latentscore.model import Kind, Model, Status
 
 # A sample of the rows will do. The work grows with rows × items².
@@ -77,6 +80,14 @@ class ItemPairs(NamedTuple):
             is_opposed = (signs < 0) & (z < _CLEARLY_OPPOSED) & (across < _CLEARLY_OPPOSED / 2)
             is_opposed &= np.diagonal(self.counts)[members] >= _FEWEST_FOR_A_COPY
             found += members[is_opposed & ~is_known].tolist()
+        if found and len(runner.totals.incomplete_items()):
+            # An adaptive test follows a right answer with harder items, and so with wrong answers.
+            suspects = np.array(sorted(found))
+            found = _falling(model, runner, suspects, _CLEARLY_OPPOSED / 2)
+            if len(found) < len(suspects):  # the correlations mislead, and may hide an item too
+                rest = np.setdiff1d(table.item[is_main & (model.values > 0)], found)
+                for half in filter(len, (rest[::2], rest[1::2])):
+                    found += _falling(model, runner, half, _CLEARLY_OPPOSED)
         return sorted(found)
 
     def copies(self, model: Model) -> list[tuple[int, int]]:
@@ -160,6 +171,36 @@ def _rest_sums(
     weighted = products * block.rows.weights[rows] if are_counts else products
     return np.array(
         [np.bincount(own.items, x, len(members)) for x in (weighted, weighted * products)]
+    )
+
+
+def _falling(model: Model, runner: Runner, suspects: np.ndarray, below: float) -> list[int]:
+    """Those whose answers fall, by a z value, with the score that the other items give."""
+    is_silenced = model.table.is_slope & np.isin(model.table.item, suspects)
+    others = model.with_values(np.where(is_silenced, 0.0, model.values))
+    sums = runner.total(_score_sums, others, Layout(others), suspects, runner.frequency_weights)
+    means = sums[0] / np.maximum(sums[0, 0], 1e-300)
+    centred = sums[1:, 1:] - sums[1:, :1] * means[1:]
+    z = centred[0, 1] * np.sqrt(sums[0, 0] / np.maximum(centred[0, 0] * centred[1, 1], 1e-12))
+    return suspects[z < below].tolist()
+
+
+def _score_sums(
+    block: Block, model: Model, layout: Layout, suspects: np.ndarray, are_counts: bool
+) -> np.ndarray:
+    """The products of 1, the answer and the score, as (3, 3, suspects)."""
+    block, items = block.unmerged(), [model.items[j] for j in suspects]
+    theta = point_estimates(block, model, layout, 0, "map", None)[0]
+    own = block.answers.columns(suspects).listed()
+    rows, points = own.rows(), [item.points or (0,) for item in items]
+    answers = np.concatenate(points)[
+        starts_of(np.array([*map(len, points)]))[own.items] + own.codes
+    ]
+    scores = theta[rows, np.array([item.dimensions[0] for item in items])[own.items]]
+    terms = np.ones(len(rows)), answers + (own.values if len(own.values) else 0.0), scores
+    weights = block.rows.weights[rows] if are_counts else 1.0
+    return np.array(
+        [[np.bincount(own.items, weights * a * b, len(items)) for a in terms] for b in terms]
     )
 
 

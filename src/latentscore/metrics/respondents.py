@@ -10,10 +10,11 @@ import numpy as np
 from latentscore.data import Sample, as_table
 from latentscore.data.coded import Listed
 from latentscore.data.messages import shown
+from latentscore.data.tables.survey import strata_of
 from latentscore.engine.scoring import Posterior
 from latentscore.exceptions import InputError
 from latentscore.metrics.by_item import ByItem, even_batches
-from latentscore.metrics.clustered import cluster_numbers
+from latentscore.metrics.clustered import Clusters
 from latentscore.model.item_curves import ItemCurves
 from latentscore.model.random_effects import row_by_row
 from latentscore.results.calibration import Calibration, calibration_of
@@ -37,16 +38,19 @@ class Respondents:
         covariates: Any,
         sample_weight: Any = None,
         cluster: Any = None,
+        strata: Any = None,
     ) -> "Respondents":
         calibration = calibration_of(model)
-        if sample_weight is None and cluster is None:
+        design = sample_weight, cluster, strata
+        if all(each is None for each in design):
             sample = calibration.sample(X, covariates)
         elif X is None:
             raise InputError(
-                "sample_weight or cluster was given without X. The fitted people keep their own."
+                "sample_weight, cluster or strata was given without X. The fitted people keep "
+                "their own."
             )
         else:
-            sample = calibration.schema.encode(as_table(X, covariates, sample_weight, cluster))
+            sample = calibration.schema.encode(as_table(X, covariates, *design))
         weights = sample.counted_weights()
         if not weights.any():
             raise InputError("Nobody in X has an answer and a positive weight.")
@@ -62,8 +66,15 @@ class Respondents:
         return np.flatnonzero(self.weights)
 
     @cached_property
-    def clusters(self) -> np.ndarray | None:
-        """Each row's, numbered from 0. The groups of `random` are clusters too."""
+    def has_gaps(self) -> bool:
+        """Whether anyone who counts left out an item."""
+        answers = self.sample.answers
+        n_given = np.count_nonzero(answers.take(self.rows).codes >= 0)
+        return bool(n_given < len(self.rows) * answers.shape[1])
+
+    @cached_property
+    def clusters(self) -> Clusters | None:
+        """The groups of `random` are clusters too."""
         labels, group = self.sample.clusters, self.calibration.schema.group
         if labels is None and group is not None:
             if self.sample.groups is None:
@@ -72,7 +83,9 @@ class Respondents:
                     f"{shown(group)}. Add it."
                 )
             labels = self.sample.groups.numbers
-        return None if labels is None else cluster_numbers(labels, self.weights > 0)
+        if labels is None:
+            return None
+        return Clusters.of(labels, strata_of(self.sample.survey), self.rows)
 
     def one_by_one(self) -> "Respondents":
         """The same people, with posteriors that take nothing from the other rows of a group."""
@@ -102,7 +115,7 @@ class Respondents:
 
     def by_item(self, rows: np.ndarray) -> np.ndarray:
         """These people's codes, with a row for each item."""
-        return np.ascontiguousarray(self.sample.codes[rows].T)
+        return np.ascontiguousarray(self.sample.codes.take(rows, axis=0).T)
 
     def values(self, items: np.ndarray, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
         """The answers behind some codes, all of one batch."""

@@ -49,6 +49,15 @@ def survey_design(
     return _moved_together(records["factors"]) if clusters is None else clusters, records
 
 
+def strata_of(records: np.ndarray | None) -> np.ndarray | None:
+    """Each row's stratum. Two clusters that the replicates move against each other make one."""
+    if records is None:
+        return None
+    if "stratum" in (records.dtype.names or ()):
+        return records["stratum"]
+    return np.abs(_moved_together(records["factors"]))
+
+
 def _factors(replicates: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
     if replicates.shape[1] < 2:
         raise InputError(

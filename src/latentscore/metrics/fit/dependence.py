@@ -11,9 +11,12 @@ from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
 from latentscore.inference.pairs import correlations, pair_sums
 from latentscore.inference.quadrature import chunks
+from latentscore.metrics.fit.gaps import routed_item
 from latentscore.metrics.respondents import Respondents
 from latentscore.results.labels import item_index
 from latentscore.score.estimates import METHODS
+
+_ENOUGH_PEOPLE = 200  # for chance to take Q3 past 0.2 in only one pair of 400
 
 
 def q3(
@@ -40,6 +43,8 @@ def q3(
         A row for each pair that at least three people answered, the most dependent first. It has
         ``q3``, ``n``, and ``q3_adjusted``, which is Q3 minus its mean over the pairs (weighted by
         ``n``). Estimating θ pulls Q3 below 0, so judge the adjusted value; 0.2 is the usual limit.
+        Chance often passes that in a small sample, so the adjusted value is NaN, and the pair comes
+        last, if ``n`` is under 200 and under half of the largest.
 
     Examples
     --------
@@ -70,13 +75,18 @@ def q3(
             weights, heads = people.weights[block], people.counts[block]
             sums += (own := pair_sums(residuals, seen, weights))
             counts += own[0] if (weights == heads).all() else (seen * heads) @ seen.T
+    if routed_item(people, posterior if method == "eap" else None) is not None:
+        # One answer may have chosen the other item, and then hardly varies within their pair.
+        sums[1] = 0.0
     first, second = np.triu_indices(n_items, 1)
     values, n = correlations(sums), counts[first, second]
     if not len(kept := np.flatnonzero((n >= 3) & np.isfinite(values))):
         raise InputError("Q3 needs at least three people who answered the same two items.")
-    kept = kept[np.argsort(-values[kept], kind="stable")]
+    is_thin = n < min(_ENOUGH_PEOPLE, n.max() / 2)
+    kept = kept[np.lexsort([-values[kept], is_thin[kept]])]
     names, values, n = item_index(people.calibration.schema), values[kept], n[kept]
+    adjusted = np.where(is_thin[kept], np.nan, values - np.average(values, weights=n))
     return pd.DataFrame(
-        {"q3": values, "q3_adjusted": values - np.average(values, weights=n), "n": n},
+        {"q3": values, "q3_adjusted": adjusted, "n": n},
         pd.MultiIndex([names, names], [first[kept], second[kept]], names=["item_1", "item_2"]),
     )

@@ -12,10 +12,11 @@ from scipy.special import chdtrc, chndtr
 
 from latentscore.data.checks import check_confidence
 from latentscore.data.limits import check_limit
+from latentscore.data.messages import shown
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
 from latentscore.inference.pairs import correlations
-from latentscore.metrics.clustered import corrected
+from latentscore.metrics.fit.gaps import routed_item
 from latentscore.metrics.fit.margins import Margins
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import FAMILIES, Item, Kind, Model, ParameterTable, Status
@@ -36,6 +37,7 @@ def overall_fit(
     confidence: float = 0.9,
     sample_weight: Any = None,
     cluster: Any = None,
+    strata: Any = None,
 ) -> pd.Series:
     """Test whether the model reproduces each item's answers and each pair's association.
 
@@ -47,7 +49,7 @@ def overall_fit(
     Parameters
     ----------
     model : fitted estimator
-    X, covariates, sample_weight, cluster : optional
+    X, covariates, sample_weight, cluster, strata : optional
         As for `item_fit`.
     confidence : float, default=0.9
         The level of the RMSEA's interval.
@@ -68,12 +70,13 @@ def overall_fit(
     [False, True]
     """
     check_confidence(confidence)
-    people = Respondents.of(model, X, covariates, sample_weight, cluster)
+    people = Respondents.of(model, X, covariates, sample_weight, cluster, strata)
     items = people.calibration.model.items
     require_categorical(people.calibration, range(len(items)), "C2", _ADVICE)
     n_margins = sum(sum(item.used) - 1 for item in items) + len(items) * (len(items) - 1) // 2
     check_limit("categories and pairs of items for C2", n_margins, _MOST_MARGINS, _ADVICE)
     with serial_blas():
+        _require_chance_gaps(people)
         margins = Margins(people)
         sizes = margins.effective_sizes()
         observed, expected = margins.observed(), margins.expected()
@@ -91,7 +94,9 @@ def overall_fit(
             f"C2 has no degrees of freedom: the model's parameters can reproduce all {kept.sum()} "
             "margins. It takes more items, or fewer classes or dimensions."
         )
-    effect, p_value = corrected(c2, df, by_cluster) if len(by_cluster) else (1.0, chdtrc(df, c2))
+    effect, p_value = 1.0, chdtrc(df, c2)
+    if people.clusters is not None:
+        effect, p_value = people.clusters.corrected(c2, df, by_cluster)
     c2, gains = c2 / effect, _gains(c2 / effect, df, null_c2 / effect, null_df)
     apart = correlations(observed.pairs) - correlations(expected.pairs)
     apart = apart[kept[margins.is_pair]]
@@ -104,10 +109,23 @@ def overall_fit(
     )
 
 
+def _require_chance_gaps(people: Respondents) -> None:
+    if (item := routed_item(people.one_by_one())) is not None:
+        raise InputError(
+            "C2 takes each item's respondents to be like anyone with their covariates, but those "
+            f"who answered {shown(people.calibration.item_names[item])} differ clearly in θ. "
+            "If groups were given different items, put the group in the model as a covariate. If "
+            "answers decided who met an item, as in an adaptive test, use metrics.item_fit and "
+            "metrics.q3, which allow for that."
+        )
+
+
 def _by_cluster(people: Respondents) -> Iterator[np.ndarray]:
     """Each cluster's observed margins less its expected ones."""
-    for number in range(0 if people.clusters is None else people.clusters.max() + 1):
-        own = Margins(replace(people, weights=people.weights * (people.clusters == number)))
+    if (clusters := people.clusters) is None:
+        return
+    for number in range(len(clusters.sizes)):
+        own = Margins(replace(people, weights=people.weights * (clusters.of_row == number)))
         yield own.observed().margins - own.expected().margins
 
 

@@ -2,31 +2,29 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from functools import cache
 
 import numpy as np
 
+from latentscore.compiled.simd import LANES
 from latentscore.data.coded import Listed
 from latentscore.engine.rules import Grid
 from latentscore.engine.scoring import Posterior
+from latentscore.engine.workspace import aligned_zeros
 from latentscore.inference.quadrature import NUMBERS_PER_CHUNK
 from latentscore.metrics.by_item import ByItem, even_batches
+from latentscore.metrics.fit.kernels import Answers, find_windows, grid_means
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Curve
 
 _MOST_SHARED_NODES = 4000
 _NUMBERS_FOR_AN_ITEM, _MOST_NUMBERS = 2000, 2**24
+_MOST_TABLED = 2**16  # items × nodes, up to which all blocks use the same tables
 
-# From a curve, answers and the trait to values of shape (functions, answers, rows, classes, nodes).
-Functions = Callable[[Curve, np.ndarray, np.ndarray], np.ndarray]
-
-
-class Answers(NamedTuple):
-    """The answers to a batch of items, as (items, respondents); short rows are padded."""
-
-    rows: np.ndarray  # positions in the sample
-    values: np.ndarray
-    is_real: np.ndarray
+# From a curve, answers and the trait to values that spread to (answers, rows, classes, nodes).
+Functions = Callable[[Curve, np.ndarray, np.ndarray], list[np.ndarray]]
+# For each batch, some people's answers and the posterior means, (items, respondents, functions).
+Means = Callable[[np.ndarray], Iterator[tuple[Answers, np.ndarray]]]
 
 
 class Posteriors:
@@ -40,23 +38,24 @@ class Posteriors:
         # of each respondent. An item with DIF needs the whole grid for each respondent.
         widest = max(len(item.used) for item in model.items) + 1
         answers, at_once = people.sample.answers, NUMBERS_PER_CHUNK
-        if isinstance(answers, Listed):  # a block must pay for the tables of very many items
+        is_listed = isinstance(answers, Listed)
+        if is_listed:  # a block must pay for the tables of very many items
             at_once = int(np.clip(_NUMBERS_FOR_AN_ITEM * n_items, at_once, _MOST_NUMBERS))
         given = at_once * np.count_nonzero(answers.codes >= 0) / math.prod(answers.shape)
         most = min(_MOST_SHARED_NODES, np.sqrt(given * own.size / widest))
         most = min(most, 2 * own.size * n_items / (len(self._with_dif) + 1e-9))
         self._rule = scorer.rule_for(moments, people.rows, most)
         self._is_shared, size = isinstance(self._rule, Grid), self._rule.size * model.n_classes
-        width = size * (16 if not self._is_shared else 8 if self._with_dif else 1)
-        step = max(at_once // width, 1)
+        width = 16 if not self._is_shared else 8 if self._with_dif else 1 if is_listed else 4
+        step = max(at_once // (width * size), 1)
         self.blocks = np.split(people.rows, range(step, len(people.rows), step))
         # Rows are padded to a batch's longest, so the item with most answers sets their length.
         first = answers.take(self.blocks[0])
         if isinstance(first, Listed):
             longest = np.bincount(first.items, minlength=n_items) + 1
         else:
-            longest = (first.codes >= 0).sum(axis=0).max()
-        numbers = np.maximum(longest, size * widest) if self._is_shared else longest * size
+            longest = np.count_nonzero(first.codes >= 0, axis=0).max()
+        numbers = np.maximum(longest // 16, size * widest) if self._is_shared else longest * size
         alike = (
             even_batches(model, numbers) if numbers.ndim else people.curves.batches(int(numbers))
         )
@@ -67,27 +66,58 @@ class Posteriors:
             for trait in {traits[j] for j in batch}
         ]
 
-    def means(self, functions: Functions, rows: np.ndarray) -> Iterator[tuple[Answers, np.ndarray]]:
-        """For each batch, these people's answers and posterior means (functions, items, people)."""
-        people, design = self._people, self._people.sample.design[rows]
-        on_nodes = people.calibration.scorer.on_nodes_by_item(people.sample, rows, self._rule)
-        for batch, (who, values, is_real) in zip(self.batches, self._padded(rows), strict=True):
-            theta, posterior = on_nodes(batch[0])
-            posterior, trait = posterior.reshape(len(rows), -1), self._traits[batch[0]]
-            if self._is_shared and batch[0] not in self._with_dif:
-                curve = people.curves.curve(batch, theta, design)
-                table = functions(curve, curve.support, theta[..., trait])
-                means = _grid_means(table, posterior, who, values)
-            else:
+    def means(self, functions: Functions) -> Means:
+        people, rule = self._people, self._rule
+
+        def on_the_grid(number: int) -> np.ndarray:
+            assert isinstance(rule, Grid)
+            batch, theta = self.batches[number], rule.theta.swapaxes(2, 3)
+            curve = people.curves.curve(batch, theta, people.sample.design[:1])
+            values = functions(curve, curve.support, theta[..., self._traits[batch[0]]])
+            shape = len(curve.support), len(batch), *theta.shape[1:3]
+            spread = np.zeros((-(-len(values) // LANES), LANES, *shape))
+            for target, own in zip(spread.reshape(-1, *shape), values, strict=False):
+                target[:] = own
+            turned = spread.reshape(*spread.shape[:4], -1).transpose(3, 2, 0, 4, 1)
+            [table] = aligned_zeros(turned.shape)
+            table[:] = turned
+            return table.reshape(len(batch), -1, *table.shape[3:])
+
+        is_small = len(self._traits) * rule.size <= _MOST_TABLED
+        tables = cache(on_the_grid) if is_small else on_the_grid
+
+        def of_block(rows: np.ndarray) -> Iterator[tuple[Answers, np.ndarray]]:
+            on_nodes = people.calibration.scorer.on_nodes_by_item(people.sample, rows, rule)
+            windows = None
+            for number, (who, values, is_real) in enumerate(self._padded(rows)):
+                batch, answers = self.batches[number], Answers(who, values.astype(float), is_real)
+                theta, posterior = on_nodes(batch[0])
+                posterior = np.ascontiguousarray(posterior.reshape(len(rows), -1))
+                if self._is_shared and batch[0] not in self._with_dif:
+                    table, n_answers = (
+                        tables(number),
+                        len(people.calibration.model.items[batch[0]].used),
+                    )
+                    means = np.empty((*who.shape, table.shape[1] // n_answers, LANES))
+                    if windows is None:
+                        find_windows(posterior, windows := np.empty((len(rows), 2), np.intp))
+                    grid_means(table, posterior, windows, answers, means)
+                    yield answers, means.reshape(*who.shape, -1)
+                    continue
                 own = theta if self._is_shared else theta[who.ravel()]
-                curve = people.curves.curve(
-                    np.repeat(batch, who.shape[1]), own, design[who.ravel()]
+                items, design = (
+                    np.repeat(batch, who.shape[1]),
+                    people.sample.design[rows[who.ravel()]],
                 )
-                table = functions(curve, values.reshape(1, -1, 1, 1), own[..., trait])
-                means = np.einsum(
-                    "finq,inq->fin", table.reshape(len(table), *who.shape, -1), posterior[who]
+                curve, weights = people.curves.curve(items, own, design), posterior[who.ravel()]
+                found = functions(
+                    curve, values.reshape(1, -1, 1, 1), own[..., self._traits[batch[0]]]
                 )
-            yield Answers(rows[who], values, is_real), means
+                weights = weights.reshape(1, len(weights), *own.shape[1:3])
+                by_function = [np.einsum("...cq,...cq->...", each, weights) for each in found]
+                yield answers, np.stack(by_function, axis=-1).reshape(*who.shape, -1)
+
+        return of_block
 
     def _padded(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each batch: the respondents among `rows`, their answers, and which are real."""
@@ -97,27 +127,12 @@ class Posteriors:
             return
         codes = people.by_item(rows)
         for batch in self.batches:
-            items, who = np.array(batch)[:, None], _by_answer(codes[batch])
-            given = codes.take(items * len(rows) + who)
-            yield who, np.where(given >= 0, people.values(items, rows[who], given), 0), given >= 0
-
-
-def _by_answer(codes: np.ndarray) -> np.ndarray:
-    """Each item's respondents in the order of their answers, padded with those who gave none."""
-    order = np.argsort(codes.view(np.uint8), axis=1, kind="stable")
-    return order[:, : max((codes >= 0).sum(axis=1).max(), 1)]
-
-
-def _grid_means(
-    table: np.ndarray, posterior: np.ndarray, who: np.ndarray, values: np.ndarray
-) -> np.ndarray:
-    """People with the same answer to an item share every function of θ: one matrix product."""
-    table = table.reshape(*table.shape[:3], -1)
-    means = np.empty((len(table), *who.shape))
-    items, starts = np.nonzero(np.diff(values, prepend=-1))
-    stops = np.where(np.diff(items, append=-1) == 0, np.roll(starts, -1), who.shape[1])
-    groups = np.column_stack([items, values[items, starts], starts, stops])
-    for item, answer, start, stop in groups.tolist():
-        own = posterior.take(who[item, start:stop], axis=0)
-        np.matmul(table[:, answer, item], own.T, out=means[:, item, start:stop])
-    return means
+            given, who = codes[batch], np.tile(np.arange(len(rows)), (len(batch), 1))
+            if given.min() < 0:  # those who gave no answer come last, as padding
+                longest = max((given >= 0).sum(axis=1).max(), 1)
+                who = np.argsort(given < 0, axis=1, kind="stable")[:, :longest].copy()
+                given = np.take_along_axis(given, who, 1)
+            values = np.maximum(given, 0)
+            if not people.calibration.model.items[batch[0]].used:
+                values = people.values(np.array(batch)[:, None], rows[who], given)
+            yield who, values, given >= 0

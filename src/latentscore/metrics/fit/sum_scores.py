@@ -10,7 +10,6 @@ from scipy.special import chdtrc
 from latentscore.data.limits import check_limit
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
-from latentscore.metrics.clustered import corrected
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Status
 from latentscore.results.labels import item_index
@@ -28,6 +27,7 @@ def s_x2(
     *,
     sample_weight: Any = None,
     cluster: Any = None,
+    strata: Any = None,
 ) -> pd.DataFrame:
     """The S-X² item fit test of Orlando and Thissen (2000), and of Kang and Chen (2008).
 
@@ -38,7 +38,7 @@ def s_x2(
     Parameters
     ----------
     model : fitted estimator
-    X, covariates, sample_weight, cluster : optional
+    X, covariates, sample_weight, cluster, strata : optional
         As for `item_fit`. Everyone must have answered every item, or none.
 
     Returns
@@ -54,7 +54,7 @@ def s_x2(
     >>> list(metrics.s_x2(model).columns)
     ['s_x2', 'df', 'p_value', 'rmsea']
     """
-    people = Respondents.of(model, X, covariates, sample_weight, cluster)
+    people = Respondents.of(model, X, covariates, sample_weight, cluster, strata)
     calibration, rows = people.calibration, people.rows
     core, codes = calibration.model, people.sample.codes[rows]
     require_categorical(calibration, range(len(core.items)), "S-X²", _ADVICE)
@@ -62,7 +62,7 @@ def s_x2(
         incomplete = (codes < 0).any(axis=1)
         raise InputError(
             f"S-X² groups people by their sum score, and {incomplete.sum():,} of them have none, "
-            "because of missing answers. Use metrics.item_fit, or pass the complete rows as X."
+            "because of missing answers. Use metrics.item_fit, which allows for them."
         )
     n_sums = sum(max(item.points) for item in core.items) + 1
     check_limit("sum scores for S-X²", n_sums, _MOST_SUM_SCORES, _ADVICE)
@@ -94,13 +94,15 @@ def s_x2(
         p_values[items] = chdtrc(np.where(df[items] > 0, df[items], np.nan), chi2[items])
         if people.clusters is None:
             continue
-        clusters = people.clusters[rows]
+        clusters = people.clusters.of_row[rows]
         shape = (clusters.max() + 1, n_sums, width)
         for index, own, targets in zip(items, expected[:, 1:-1], merged.T, strict=True):
             places = np.ravel_multi_index((clusters, sums, codes[:, index]), shape)
             tables = np.bincount(places, weights, np.prod(shape)).reshape(shape)[:, 1:-1]
             parts = _whitened(tables, own, targets, core.items[index].points, n_parameters[index])
-            effects[index], p_values[index] = corrected(chi2[index], df[index], parts)
+            effects[index], p_values[index] = people.clusters.corrected(
+                chi2[index], df[index], parts
+            )
     left = np.where(df > 0, df, np.nan)
     rmsea = np.sqrt(np.maximum(chi2 - left * effects, 0) / (left * (weights.sum() - 1)))
     columns = {"s_x2": chi2 / effects, "df": df, "p_value": p_values, "rmsea": rmsea}

@@ -1,0 +1,89 @@
+"""Answers that chose later items are missing at random, but not completely so."""
+
+import warnings
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from latentscore import MNLFA, GradedResponse, TwoPL, adaptive, metrics, simulate
+from latentscore.exceptions import DataWarning, InputError
+
+BANK = pd.DataFrame(
+    {"discrimination": np.tile([1.2, 1.9, 1.5], 10), "difficulty": np.linspace(-1.8, 1.8, 30)}
+).rename(index="q{}".format)
+
+
+@cache
+def adaptive_answers():
+    theta, bank = np.random.default_rng(0).normal(size=20_000), TwoPL.from_parameters(BANK)
+    X = adaptive.simulate(bank, theta, max_items=10, return_answers=True, random_state=1)[1]
+    return X.loc[:, X.count() > 100].astype(float)
+
+
+def in_two_stages(X):
+    """Every third item is for everyone, and their sum decides which half of the rest follows."""
+    first = np.arange(X.shape[1]) % 3 == 0
+    sums, is_late = X.loc[:, first].sum(axis=1), np.arange(X.shape[1]) >= X.shape[1] / 2
+    return X.where(first | np.equal.outer((sums > sums.median()).to_numpy(), is_late))
+
+
+def test_a_true_bank_raises_no_alarm():
+    X = adaptive_answers()
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        model = TwoPL(fixed=BANK.loc[X.columns]).fit(X)
+    items, pairs = metrics.item_fit(model), metrics.q3(model)
+    assert items["chi2"].sum() / items["df"].sum() == pytest.approx(1, abs=0.4)
+    assert pairs["q3_adjusted"].abs().max() < 0.2
+    assert pairs["q3_adjusted"].isna().equals(pairs["n"] < 200)
+    assert (metrics.person_fit(model)["p_value"] < 0.05).mean() < 0.05
+    with pytest.raises(InputError, match="adaptive test"):
+        metrics.overall_fit(model)
+
+
+@pytest.mark.filterwarnings("ignore::latentscore.exceptions.AnchorWarning")
+def test_a_wrong_key_is_still_found():
+    X = adaptive_answers()
+    with pytest.warns(DataWarning, match="High answers on 'q16' go"):
+        TwoPL(fixed=BANK.loc[X.columns]).fit(X.assign(q16=1 - X["q16"]))
+
+
+@pytest.mark.parametrize("cuts", [[0], [-1, 0, 1]])
+def test_item_fit_has_its_size_in_two_stages(cuts):
+    rng, fits = np.random.default_rng(0), []
+    for _ in range(4):
+        logits = 1.6 * rng.normal(size=(10_000, 1)) - np.linspace(-1.5, 1.5, 15)
+        X = pd.DataFrame(np.digitize(logits + rng.logistic(size=logits.shape), cuts))
+        fits.append(metrics.item_fit(GradedResponse().fit(in_two_stages(X))))
+    items = pd.concat(fits)
+    assert items["chi2"].sum() / items["df"].sum() == pytest.approx(1, abs=0.35)
+
+
+def test_misfit_is_found_in_two_stages():
+    rng = np.random.default_rng(0)
+    sample = simulate.from_model(TwoPL.from_parameters(BANK), 10_000, random_state=rng)
+    X = sample.X.astype(float)
+    X["q27"] = X["q27"].mask(rng.random(len(X)) < 0.25, 1)
+    X["q20"] = X["q20"].mask(rng.random(len(X)) < 0.5, X["q19"])
+    model = TwoPL().fit(in_two_stages(X))
+    assert metrics.item_fit(model).loc["q27", "p_value"] < 1e-4
+    assert metrics.q3(model).index[0] == ("q19", "q20")
+
+
+def test_booklets_that_follow_covariates_or_clusters_keep_their_overall_test():
+    rng, school = np.random.default_rng(0), np.arange(6000) // 150
+    is_late, upper = np.arange(12) >= 6, school % 2
+
+    def booklets(theta):
+        X = pd.DataFrame(1.5 * theta[:, None] > rng.logistic(size=(6000, 12))) * 1
+        return X.where((np.arange(12) % 3 == 0) | np.equal.outer(upper, is_late))
+
+    X = booklets(upper + rng.normal(size=6000))
+    by_grade = MNLFA(dif=None).fit(X, pd.DataFrame({"upper": upper}))
+    assert metrics.overall_fit(by_grade)["p_value"] > 0.001
+    with pytest.raises(InputError, match="as a covariate"):
+        metrics.overall_fit(TwoPL().fit(X))
+    X = booklets(rng.normal(size=40)[school] + 0.3 * upper + rng.normal(size=6000))
+    assert metrics.overall_fit(TwoPL().fit(X, cluster=school))["p_value"] > 0.001

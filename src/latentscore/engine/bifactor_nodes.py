@@ -11,7 +11,7 @@ from latentscore.data.coded import Coded
 from latentscore.engine.blocks import Block
 from latentscore.engine.kernels.arrays import Nodes
 from latentscore.engine.layout import Layout, Piece
-from latentscore.engine.modes import FLAT_PRECISION, Likelihoods, Walkers
+from latentscore.engine.modes import FLAT_PRECISION, Likelihoods, NewtonStep, Walkers, climb
 from latentscore.engine.points import hermite_points, lattice_points
 from latentscore.engine.rules import Adaptive, Grid
 from latentscore.model import Kind, Model
@@ -20,7 +20,6 @@ from latentscore.model.bifactor import groups_mimic_general
 # Gauss-Hermite points for the general factor and, in whole vectors, for a group's, by level.
 _POINTS = ((4, 8), (7, 8), (11, 16), (16, 24), (32, 40))
 _EXACT_POINTS = (3, 8)
-_MOST_STEPS = 200
 # What a grid must cover, in SDs of any posterior, and of the prior, which is their average.
 _REACH, _PRIOR_REACH = 3.0, 5.2
 
@@ -145,32 +144,25 @@ def mode_frames(
     start: np.ndarray | None = None,
 ) -> Frames:
     """As `find_modes`, with Newton steps that eliminate the groups one by one."""
-    design, n = block.rows.patterns[block.rows.cell_pattern], block.n_cells
+    design = block.rows.patterns[block.rows.cell_pattern]
     mean, spread = model.latent_mean(design), model.latent_sds(design)
     prior = spread**-2.0 if method == "map" else np.full_like(mean, FLAT_PRECISION)
     if method != "map" and groups_mimic_general(model, layout.general):
         prior[:, layout.general] = 1.0  # it picks one of the points that fit equally well
+
+    def likelihoods_of(cells: np.ndarray) -> list[Likelihoods]:
+        return piece_likelihoods(model, layout, block.answers.take(cells), design[cells])
+
+    def newton(walkers: Walkers, likelihoods: list[Likelihoods]) -> NewtonStep:
+        apart, precision = walkers.root * walkers.place, prior[walkers.cells]
+        theta, pull = walkers.mean + apart, -precision * apart
+        here, step, gain = _newton_step(theta, pull, precision, layout, likelihoods, method)
+        return NewtonStep(step / walkers.root, gain, (here.sds, here.leans))
+
     walkers = Walkers.starting(mean, spread, None if start is None else (start - mean) / spread)
-    frames, likelihoods = Frames(*np.zeros((3, n, layout.n_dimensions))), None
-    for remaining in range(_MOST_STEPS, 0, -1):
-        cells = walkers.cells
-        if likelihoods is None:
-            likelihoods = piece_likelihoods(model, layout, block.answers.take(cells), design[cells])
-        apart = walkers.root * walkers.place
-        theta, pull = walkers.mean + apart, -prior[cells] * apart
-        here, step, gain = _newton_step(theta, pull, prior[cells], layout, likelihoods, method)
-        arrived = (gain <= tolerance) | layout.plan.is_normal
-        done = walkers.going & (arrived | (remaining == 1))
-        here = here._replace(centres=theta + step * arrived[:, None])
-        for whole, part in zip(frames, here, strict=True):
-            whole[cells[done]] = part[done]
-        walkers.going[done] = False
-        if not walkers.going.any():
-            break
-        walkers.advance(step / walkers.root, adapts_pace=method == "wle")
-        if 2 * walkers.going.sum() < len(cells):
-            walkers, likelihoods = Walkers(*(part[walkers.going] for part in walkers)), None
-    return frames
+    tolerance = np.inf if layout.plan.is_normal else tolerance  # one step is then exact
+    places, sds, leans = climb(walkers, likelihoods_of, newton, tolerance, method == "wle")
+    return Frames(mean + spread * places, sds, leans)
 
 
 def _newton_step(

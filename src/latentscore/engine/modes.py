@@ -1,7 +1,7 @@
 """Each person's likelihood as a function of their own θ, and its maximum."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from latentscore.model import Model
 # Stands in for no prior, so that an infinite estimate stops where its variance is enormous.
 FLAT_PRECISION = 1e-10
 _MOST_STEPS = 200
+
+Prepared = TypeVar("Prepared")
 
 
 class Derivatives(NamedTuple):
@@ -186,6 +188,42 @@ class Walkers(NamedTuple):
         self.place[:] += self.last_step
 
 
+class NewtonStep(NamedTuple):
+    change: np.ndarray  # of each walker's place
+    gain: np.ndarray  # gradient × step
+    curvature: tuple[np.ndarray, ...]  # in whatever form the caller wants it back
+
+
+def climb(
+    walkers: Walkers,
+    prepare: Callable[[np.ndarray], Prepared],
+    newton: Callable[[Walkers, Prepared], NewtonStep],
+    tolerance: float,
+    adapts_pace: bool,
+) -> list[np.ndarray]:
+    """Each cell's place at its mode, and then the curvature there.
+
+    `prepare` gives what `newton` needs of some cells, and is called again when most have arrived.
+    """
+    prepared, found = prepare(walkers.cells), list[np.ndarray]()
+    for remaining in range(_MOST_STEPS, 0, -1):
+        change, gain, curvature = newton(walkers, prepared)
+        arrived = gain <= tolerance
+        done = np.flatnonzero(walkers.going & (arrived | (remaining == 1)))
+        found = found or [np.empty(part.shape) for part in (change, *curvature)]
+        cells, walkers.going[done] = walkers.cells[done], False
+        found[0][cells] = walkers.place[done] + change[done] * arrived[done, None]
+        for whole, part in zip(found[1:], curvature, strict=True):
+            whole[cells] = part[done]
+        if not walkers.going.any():
+            break
+        walkers.advance(change, adapts_pace)
+        if 2 * walkers.going.sum() < len(walkers.going):
+            walkers = Walkers(*(part[walkers.going] for part in walkers))
+            prepared = prepare(walkers.cells)
+    return found
+
+
 def find_modes(
     block: Block,
     model: Model,
@@ -207,17 +245,12 @@ def find_modes(
         root, prior = np.tile(np.eye(size), (n, 1, 1)), FLAT_PRECISION
     shape = model.shape if start is not None and method == "map" else None
     may_bend_up = method != "wle" and not layout.is_concave
-    places, inners = np.empty((n, size)), np.empty((n, size, size))
-    place = None if start is None else _applied(inverse(root), start - mean)
-    walkers = Walkers.starting(mean, root, place)
-    likelihoods = None
-    for remaining in range(_MOST_STEPS, 0, -1):
-        if likelihoods is None:
-            chosen, design = (
-                rows.cell_start[walkers.cells],
-                rows.patterns[rows.cell_pattern[walkers.cells]],
-            )
-            likelihoods = Likelihoods(model, layout, block.answers, chosen, design)
+
+    def likelihoods_of(cells: np.ndarray) -> Likelihoods:
+        design = rows.patterns[rows.cell_pattern[cells]]
+        return Likelihoods(model, layout, block.answers, rows.cell_start[cells], design)
+
+    def newton(walkers: Walkers, likelihoods: Likelihoods) -> NewtonStep:
         theta = walkers.mean + _applied(walkers.root, walkers.place)
         here = likelihoods.at(theta, latent_class, expected=method == "wle")
         gradient, curvature = here.gradient, here.expected if method == "wle" else here.observed
@@ -236,14 +269,10 @@ def find_modes(
         if method == "wle":
             gradient += 0.5 * np.einsum("nij,nijk->nk", inner, here.warm)
         step = _applied(inner, gradient)
-        arrived = _dots(step, gradient) <= tolerance
-        done = np.flatnonzero(walkers.going & (arrived | (remaining == 1)))
-        places[walkers.cells[done]] = walkers.place[done] + step[done] * arrived[done, None]
-        inners[walkers.cells[done]], walkers.going[done] = inner[done], False
-        if not walkers.going.any():
-            break
-        # Fisher's information leaves out the slope of Warm's correction, so its steps are off.
-        walkers.advance(step, adapts_pace=method == "wle")
-        if 2 * walkers.going.sum() < len(walkers.going):
-            walkers, likelihoods = Walkers(*(part[walkers.going] for part in walkers)), None
+        return NewtonStep(step, _dots(step, gradient), (inner,))
+
+    place = None if start is None else _applied(inverse(root), start - mean)
+    walkers = Walkers.starting(mean, root, place)
+    # Fisher's information leaves out the slope of Warm's correction, so its steps are off.
+    places, inners = climb(walkers, likelihoods_of, newton, tolerance, adapts_pace=method == "wle")
     return Modes(mean + _applied(root, places), root, inners)

@@ -250,6 +250,19 @@ def test_shrinkage_names_an_effect_of_the_model():
         MNLFA(**options, shrinkage={"mean of theta ~ ages": 0.1}).fit(X, people)
 
 
+@pytest.mark.parametrize("n_levels", [3, 4, 13])
+def test_a_factor_is_shrunk_towards_the_mean_of_its_levels(n_levels):
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"site": rng.choice(list("abcdefghijklm")[:n_levels], 300)})
+    options = {"mean": "site", "variance": None, "dif": None, "distribution": "normal"}
+    model = MNLFA(**options, shrinkage={"mean of theta ~ site": 0.2})
+    calibration = model.fit(answers(rng, rng.normal(size=300)), people).calibration_
+    core = calibration.training.optimum.model
+    levels = core.latent_mean(calibration.schema.design.matrix([{"site": s} for s in {*people.site}]))
+    squares = [sum(w * core.value(row) for row, w in p.on) ** 2 for p in core.priors if p.is_chosen]
+    assert_allclose(sum(squares), n_levels * levels.var())
+
+
 def test_a_shape_gains_nothing_from_falling_between_the_nodes():
     rng = np.random.default_rng(0)
     X = answers(rng, 0.3 * rng.standard_t(4, 400), "count", 5)

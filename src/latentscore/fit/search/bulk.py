@@ -90,7 +90,7 @@ def in_trait_units(
     A unit is what one SD of the trait does to a usual item of the kind. Loadings are shifted by the
     trait's log SD, and residual variances by nothing.
     """
-    sds = np.sqrt(np.diagonal(model.latent_covariance(average[None])[0]))
+    sds = model.latent_sds(average[None])[0]
     values = [model.curves.values([j], average[None]) for j in range(len(model.items))]
     slopes = np.array(
         [v.loadings[0, 0] * sds[i.dimensions[0]] for v, i in zip(values, model.items, strict=True)]

@@ -40,7 +40,7 @@ class Distribution:
         if is_degenerate or len(rows) > min(runner.n / _PEOPLE_FOR_A_PARAMETER, _MOST_PARAMETERS):
             return _flexible(fit, _SKEWED) if self._is_stated else fit
         whole = evidence(fit, rows, every=every)
-        profile = Profile.of(whole, np.arange(2), np.arange(len(rows)) > 1)
+        profile = Profile.of(whole, 2)
         inflation = profile.design_effects(np.zeros(1, int))[0]
         statistic = profile.gradient @ np.linalg.pinv(profile.information) @ profile.gradient
         allowance = _FOR_EACH_PERSON * runner.n

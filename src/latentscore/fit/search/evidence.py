@@ -162,7 +162,8 @@ def _products(
     none = np.zeros(0, np.int64), np.zeros((0, size))
     if groups is None and len(pattern) >= _ROWS_FOR_A_PATTERN * len(rows.patterns):
         return _products_by_pattern(block, scores, targets, design[columns], robust)
-    parts = chunks(len(pattern), min(4 * size, 2**20 // _FEWEST_FOR_A_CHUNK))
+    # Each chunk makes a matrix of its own, and so may as well be as large as that.
+    parts = chunks(len(pattern), min(4 * size, 2**20 // max(size, _FEWEST_FOR_A_CHUNK)))
     total = None
     for part in parts if groups is None else [slice(None)]:
         own, weights = scores[targets, part], rows.weights[part]
@@ -237,18 +238,23 @@ class Profile(NamedTuple):
     gradient: np.ndarray
     information: np.ndarray
     spread: np.ndarray  # the gradient's covariance
-    following: np.ndarray  # (all parameters, these)
+    following: np.ndarray  # (the nuisance parameters, these)
 
     @classmethod
-    def of(cls, whole: Curvature, these: np.ndarray, is_nuisance: np.ndarray) -> "Profile":
-        inverse = invert(whole, is_nuisance)[0]
-        following = -inverse @ whole.information[:, these]
-        following[these, np.arange(len(these))] = 1.0
-        information = whole.information[these] @ following
-        information = spread = (information + information.T) / 2
-        if whole.score_covariance is not None:
-            spread = following.T @ whole.score_covariance @ following
-        return cls(whole.gradient @ following, information, spread, following)
+    def of(cls, whole: Curvature, size: int) -> "Profile":
+        """For the first `size` parameters; the others are the nuisance."""
+        these, others = slice(size), slice(size, None)
+        matrix, spread = whole.information, whole.score_covariance
+        nuisance = Curvature(whole.gradient[others], matrix[others, others], None)
+        following = -invert(nuisance, np.ones(len(matrix) - size, bool))[0] @ matrix[others, these]
+
+        def profiled(rows: np.ndarray) -> np.ndarray:
+            return rows[..., these] + rows[..., others] @ following
+
+        information = profiled(matrix[these])
+        information = (information + information.T) / 2
+        spread = information if spread is None else profiled(profiled(spread).T)
+        return cls(profiled(whole.gradient), information, spread, following)
 
     def design_effects(self, starts: np.ndarray) -> np.ndarray:
         """By how much weights and clusters inflate the statistic of each group of parameters.
@@ -278,8 +284,7 @@ def impact_profile(fit: Fit, rows: Sequence[Row], new: NewColumns | None = None)
         # θ's origin and unit can stand in for the items' baselines.
         others = [row for row in others if row.item < 0 or row.column]
         others += [table.rows[k] for k in np.flatnonzero(table.has(Status.SCALE))]
-    whole = evidence(fit, [*rows, *others], new)
-    return Profile.of(whole, np.arange(len(rows)), np.arange(len(whole.gradient)) >= len(rows))
+    return Profile.of(evidence(fit, [*rows, *others], new), len(rows))
 
 
 def with_penalty(whole: Curvature, rows: Sequence[Row], fit: Fit) -> Curvature:

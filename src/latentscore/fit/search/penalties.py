@@ -103,5 +103,4 @@ def mean_shift(model: Model, other: Model, totals: Totals) -> float:
 def _relative_variances(coefficients: np.ndarray, model: Model, totals: Totals) -> np.ndarray:
     """The variance of design · coefficients, over θ's variance at the average covariates."""
     explained = np.einsum("id,ij,jd->d", coefficients, totals.design_covariance, coefficients)
-    average = totals.design_mean[None]
-    return np.abs(explained) / np.diagonal(model.latent_covariance(average)[0])
+    return np.abs(explained) / model.latent_sds(totals.design_mean[None])[0] ** 2

@@ -12,7 +12,7 @@ from latentscore.data import Design
 from latentscore.data.messages import unknown_name
 from latentscore.fit.job import Fit, Job
 from latentscore.fit.search.evidence import impact_profile
-from latentscore.model import Kind, Model, Prior, Row
+from latentscore.model import Kind, Model, Prior, Row, Status
 
 # An effect is slight, or has one of the larger sizes; in SDs of θ, for one SD of its covariate.
 _SIZES = np.array([0.05, 0.15, 0.3, 0.6, 1.2])
@@ -36,11 +36,25 @@ class Shrinkable(NamedTuple):
         return [Row(self.kind, -1, self.dimension, column) for column in self.columns]
 
     def deviations(self, design: Design) -> np.ndarray:
-        """What the prior is on: coefficients, or each level's distance from the levels' mean."""
+        """What the prior is on: coefficients, or how far a factor's levels lie from their mean."""
         size = len(self.columns)
         if size < 2 or not design.is_factor(self.columns):
             return np.eye(size)
-        return (np.eye(size + 1, size) - 1 / (size + 1)) / design.scale[list(self.columns)]
+        return _halving_contrasts(size + 1)[:, :size] / design.scale[list(self.columns)]
+
+
+def _halving_contrasts(n: int) -> np.ndarray:
+    """Orthonormal contrasts of one half of n levels with the other, and so on within each half.
+
+    Their squares add up to those of the distances from the mean, with n log n weights for n².
+    """
+    contrasts, spans = np.zeros((n - 1, n)), [(0, n)]
+    for weights in contrasts:
+        first, end = spans.pop()
+        middle = (first + end) // 2
+        weights[first:middle], weights[middle:end] = end - middle, first - middle
+        spans += [(a, b) for a, b in ((first, middle), (middle, end)) if b - a > 1]
+    return contrasts / np.linalg.norm(contrasts, axis=1, keepdims=True)
 
 
 def named_terms(model: Model, design: Design) -> dict[str, Shrinkable]:
@@ -68,10 +82,13 @@ def unshrunk(model: Model) -> Model:
 def with_shrinkage(job: Job, model: Model, sds: Mapping[Shrinkable, float]) -> Model:
     """The model with these priors in place of any that were chosen before."""
     priors = list(unshrunk(model).priors)
+    free = set(compress(model.table.rows, model.table.has(Status.FREE)))
     for term, sd in sds.items():
-        rows = term.rows
-        for weights in term.deviations(job.schema.design).tolist():
-            on = tuple(pair for pair in zip(rows, weights, strict=True) if pair[1])
+        rows, design = term.rows, job.schema.design
+        if design.is_factor(term.columns) and not free.issuperset(rows):
+            continue  # which contrasts were left would depend on the order of the levels
+        for weights in term.deviations(design):
+            on = tuple((rows[k], float(weights[k])) for k in np.flatnonzero(weights))
             priors.append(Prior(on, 0.0, sd, is_chosen=True))
     return replace(model, priors=tuple(priors))
 
@@ -89,9 +106,7 @@ def chosen_shrinkage(fit: Fit, terms: Sequence[Shrinkable]) -> dict[Shrinkable, 
     starts = sizes.cumsum() - sizes
     design_effects = profile.design_effects(starts)
     # In these coordinates every term's prior is a multiple of the identity.
-    spread = np.sqrt(
-        np.diagonal(model.latent_covariance(fit.job.runner.totals.design_mean[None])[0])
-    )
+    spread = model.latent_sds(fit.job.runner.totals.design_mean[None])[0]
     units = np.array(
         [spread[t.dimension] if t.kind == Kind.MEAN else _FOR_A_VARIANCE for t in terms]
     )

@@ -39,8 +39,8 @@ class CandidateSpace:
     def around(self, fit: Fit) -> Local:
         model, size = fit.solution.model, len(self.rows)
         rows = list(dict.fromkeys(self.rows + estimated_rows(fit)))
-        whole, is_other = evidence(fit, rows), np.arange(len(rows)) >= size
-        profile = Profile.of(with_penalty(whole, rows, fit), np.arange(size), is_other)
+        whole = evidence(fit, rows)
+        profile = Profile.of(with_penalty(whole, rows, fit), size)
         full = model.with_table(self._table)
         at_edge = model.with_values(fit.solution.at_edge).with_table(self._table).values > 0
         at_edge = np.logical_or.reduceat(at_edge[self._numbers], self.starts)
@@ -50,7 +50,8 @@ class CandidateSpace:
         """The model in which the candidates have these values, or part of the way there."""
         step, parameters = np.zeros(len(self._table)), self._parameters
         numbers = [self._table.number[row] for row in local.rows]
-        step[numbers] = local.profile.following @ (estimates - local.values)
+        change = estimates - local.values
+        step[numbers] = np.append(change, local.profile.following @ change)
         step = parameters.spread(step[parameters.free_rows])
         step /= max(1.0, np.abs(step / self._usual).max() / _LONGEST_STEP)
         return local.model.with_values(local.model.values + step)

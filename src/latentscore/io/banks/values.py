@@ -59,16 +59,24 @@ def _check_class(model: Model, schema: Schema, usual: np.ndarray, latent_class: 
     if not is_sound.all():
         raise InputError("A variance or correlation of θ is too extreme to score with.")
     reach = abs(model.latent_mean(usual, latent_class)) + spread
-    for index, (item, coding) in enumerate(zip(model.items, schema.items, strict=True)):
-        intercepts, _, log_variance = model.curves.values([index], usual, latent_class)
-        slopes = model.curves.slopes([index], usual, latent_class)
-        sizes = (abs(slopes) * reach[:, None, item.dimensions]).sum(axis=2)
-        if coding.kind == "normal":  # in the item's own unit, with any origin
-            sizes /= np.exp(log_variance / 2)[:, None]
-            is_usable = abs(log_variance).max() < np.log(np.finfo(float).max)
+    for batch in model.curves.batches(reach.size):
+        dimensions = model.items[batch[0]].dimensions
+        intercepts, _, log_variance = model.curves.values(batch, usual, latent_class)
+        slopes = model.curves.slopes(batch, usual, latent_class)
+        # The first two axes become the items and the people.
+        intercepts, log_variance, slopes = (
+            part.reshape(len(batch), -1, *part.shape[1:])
+            for part in (intercepts, log_variance, slopes)
+        )
+        sizes = (abs(slopes) * reach[:, None, dimensions]).sum(axis=3)
+        if schema.items[batch[0]].kind == "normal":  # in the item's own unit, with any origin
+            sizes /= np.exp(log_variance / 2)[..., None]
+            is_usable = abs(log_variance).max(axis=1) < np.log(np.finfo(float).max)
         else:
             sizes += abs(intercepts)
-            steps = abs(np.diff(slopes, axis=1, prepend=0)).max(axis=1)
-            is_usable = (steps * spread[:, item.dimensions]).max() < _STEEPEST
-        if not (is_usable and sizes.max() < _LARGEST_LOGIT):
-            raise InputError(f"The parameters of {shown(coding.name)} are too large to score with.")
+            steps = abs(np.diff(slopes, axis=2, prepend=0)).max(axis=2)
+            is_usable = (steps * spread[:, dimensions]).max(axis=(1, 2)) < _STEEPEST
+        is_usable &= sizes.max(axis=(1, 2)) < _LARGEST_LOGIT
+        if not is_usable.all():
+            name = schema.items[batch[is_usable.argmin()]].name
+            raise InputError(f"The parameters of {shown(name)} are too large to score with.")

@@ -27,6 +27,7 @@ FORMAT = "latentscore model"
 FORMAT_VERSION = 2
 _HEADER = ("format", "format_version", "written_by", "estimator", "options")
 _LINE_WIDTH = 150
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 Make = Callable[[str, dict[str, Any], Calibration], Any]
 """Gives the estimator of this name, options and calibration."""
@@ -68,16 +69,15 @@ def write_model(
 
 def _laid_out(value: Any, indent: str = "") -> str:
     """JSON with a line for each short record or list."""
-    inner = indent + " "
-    if isinstance(value, list) and any(isinstance(part, list | dict) for part in value):
-        lines = [_laid_out(part, inner) for part in value]
-        if sum(map(len, lines)) > _LINE_WIDTH / 2:
-            return f"[\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}]"
-    elif isinstance(value, dict) and any(isinstance(v, list | dict) for v in value.values()):
-        lines = [f"{_laid_out(key)}: {_laid_out(part, inner)}" for key, part in value.items()]
-        if sum(map(len, lines)) > _LINE_WIDTH:
-            return f"{{\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}}}"
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+    flat, inner, is_record = _encode(value), indent + " ", isinstance(value, dict)
+    parts = value.values() if is_record else value if isinstance(value, list) else ()
+    is_short = len(flat) - 2 * len(parts) <= (_LINE_WIDTH if is_record else _LINE_WIDTH / 2)
+    if is_short or not any(isinstance(part, list | dict) for part in parts):
+        return flat
+    lines = [_laid_out(part, inner) for part in parts]
+    if is_record:
+        lines = [f"{_encode(key)}: {line}" for key, line in zip(value, lines, strict=True)]
+    return f"{flat[0]}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{flat[-1]}"
 
 
 def read_model(path: str | os.PathLike[str], make: Make) -> Any:

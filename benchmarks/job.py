@@ -13,6 +13,7 @@ class Job:
     covariates: pd.DataFrame | None = None
     options: dict = field(default_factory=dict)
     weights: np.ndarray | None = None
+    design: dict = field(default_factory=dict)  # clusters and strata
 
     def head(self, n):
         covariates = None if self.covariates is None else self.covariates.head(n)

@@ -4,11 +4,16 @@ from importlib.metadata import version
 
 from benchmarks.measure import memory_mib, timed
 
-_ESTIMATORS = {
+ESTIMATORS = {
     "2pl": "TwoPL",
     "3pl": "ThreePL",
     "nominal": "NominalResponse",
     "pcm": "PartialCredit",
+    "rating": "RatingScale",
+    "graded": "GradedResponse",
+    "tree": "IRTree",
+    "bifactor": "Bifactor",
+    "exploratory": "ExploratoryFactors",
     "styles": "MultidimPCM",
     "mixed": "MixedPCM",
     "mnlfa": "MNLFA",
@@ -19,8 +24,8 @@ def fit(job, **options):
     # Imported late, like each peer, so that it adds nothing to another tool's memory.
     import latentscore
 
-    estimator = getattr(latentscore, _ESTIMATORS[job.model])(**job.options, **options)
-    return estimator.fit(job.X, covariates=job.covariates, sample_weight=job.weights)
+    estimator = getattr(latentscore, ESTIMATORS[job.model])(**job.options, **options)
+    return estimator.fit(job.X, covariates=job.covariates, sample_weight=job.weights, **job.design)
 
 
 def benchmark(job):

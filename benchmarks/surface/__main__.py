@@ -8,10 +8,13 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
+from numba.core import event
+
 from benchmarks import measure, report
 from benchmarks.surface import peers
 from benchmarks.surface.calls import CALLS, Subject, calls_for, without_a_case
-from benchmarks.surface.workloads import MODELS, SHAPES, SIZES, jobs
+from benchmarks.surface.workloads import MODELS, SHAPES, SIZES, jobs, without_a_workload
 from latentscore.exceptions import InputError
 
 TARGET_RATIO = 2
@@ -33,6 +36,18 @@ FORMATS = {
     "memory growth": "{:.1f}×".format,
     "verdict": str,
 }
+LONG_SECONDS = 1
+SUMMARY_FORMATS = {
+    "call": str,
+    "cases": str,
+    "at 2× or more": str,
+    "median ratio": FORMATS["ratio"],
+    "lowest": FORMATS["ratio"],
+    "median time": report.duration,
+    "longest": report.duration,
+    "on": str,
+    "most growth": FORMATS["ratio"],
+}
 
 
 def peak_mib(call):
@@ -43,18 +58,27 @@ def peak_mib(call):
     return peak / 2**20
 
 
-def time_ours(subject, arguments, with_memory):
+def seconds_of(call, subject, clock):
+    """Timed anew if the call had to compile or load code, or to make its input."""
+    before = len(vars(subject)), len(sys.modules)
+    with event.install_recorder("numba:compiler_lock") as compiler:
+        seconds = measure.quickest(call, clock)
+    is_first_use = compiler.buffer or before != (len(vars(subject)), len(sys.modules))
+    return measure.quickest(call, clock) if is_first_use else seconds
+
+
+def time_ours(subject, cases, arguments, size):
     clock, rows = time.process_time if arguments.cpu_time else time.perf_counter, {}
-    for name, case in calls_for(subject.job).items():
+    for name, case in cases.items():
         if name not in arguments.calls:
             continue
         call = partial(case, subject)
         try:
-            rows[name] = {"seconds": measure.quickest(call, clock, warm_up=True)}
+            rows[name] = {"seconds": seconds_of(call, subject, clock)}
         except InputError as error:
             rows[name] = {"verdict": f"refused: {str(error)[:60]}…"}
             continue
-        if with_memory:
+        if arguments.memory and size in ("usual", "tenfold"):
             rows[name]["peak MiB"] = peak_mib(call)
     return rows
 
@@ -83,7 +107,8 @@ def add_growth(usual, tenfold):
     for name, row in tenfold.items():
         if "seconds" in row and "seconds" in usual[name]:
             row["time growth"] = row["seconds"] / usual[name]["seconds"]
-            row["memory growth"] = row["peak MiB"] / usual[name]["peak MiB"]
+            if "peak MiB" in row:
+                row["memory growth"] = row["peak MiB"] / usual[name]["peak MiB"]
 
 
 def judged(row):
@@ -99,7 +124,7 @@ def run_workload(workload, folder, rivals, arguments):
     for size, job in jobs(workload, arguments.sizes):
         print(time.strftime("%X"), workload, size, file=sys.stderr)
         subject = Subject(job, folder, 1 if arguments.cpu_time else None)
-        by_size[size] = time_ours(subject, arguments, with_memory=size in ("usual", "tenfold"))
+        by_size[size] = time_ours(subject, calls_for(workload, job, size), arguments, size)
         far_behind = add_peers(by_size[size], job, rivals, beaten)
         if size == "usual":
             beaten = far_behind
@@ -116,15 +141,42 @@ def rank(row):
     return row.get("verdict") != "MISSED", row.get("ratio", float("inf")), -row.get("seconds", 0)
 
 
+def summary(rows):
+    """A row for each call that has a peer or can take long, and one for all calls."""
+    table = pd.DataFrame(rows).reindex(columns=list(FORMATS)).dropna(subset="seconds")
+    groups = [
+        (call, own)
+        for call, own in table.groupby("call", sort=False)
+        if own["ratio"].notna().any() or own["seconds"].max() > LONG_SECONDS
+    ]
+    return [_summed_up(call, own) for call, own in [*groups, ("all calls", table)]]
+
+
+def _summed_up(call, table):
+    ratios, slowest = table["ratio"].dropna(), table.loc[table["seconds"].idxmax()]
+    return {
+        "call": call,
+        "cases": len(table),
+        "at 2× or more": f"{(ratios >= TARGET_RATIO).sum()} of {len(ratios)}" * bool(len(ratios)),
+        "median ratio": ratios.median(),
+        "lowest": ratios.min(),
+        "median time": table["seconds"][table["size"] == "usual"].median(),
+        "longest": slowest["seconds"],
+        "on": f"{slowest['workload']} {slowest['size']}",
+        "most growth": table["time growth"].max(),
+    }
+
+
 def main():
     parser = report.make_parser(__doc__, [*MODELS, *SHAPES])
     parser.add_argument("--calls", nargs="+", choices=CALLS, default=CALLS, metavar="CALL")
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=["small", "usual", "tenfold"])
     parser.add_argument("--no-peers", action="store_true", help="time latentscore alone")
     parser.add_argument("--cpu-time", action="store_true", help="one thread, for a busy machine")
+    parser.add_argument("--memory", action="store_true", help="trace it too, in thrice the time")
     arguments = parser.parse_args()
-    if missing := without_a_case():
-        sys.exit(f"benchmarks/surface/calls.py has no case for {', '.join(missing)}")
+    if missing := without_a_case() + without_a_workload():
+        sys.exit(f"benchmarks/surface has no case for {', '.join(missing)}")
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
         folder, rows = Path(name), []
@@ -132,6 +184,9 @@ def main():
         for workload in arguments.only:
             rows += run_workload(workload, folder, rivals, arguments)
     report.publish(sorted(rows, key=rank), FORMATS, arguments.output / "surface")
+    report.publish(summary(rows), SUMMARY_FORMATS, arguments.output / "surface-summary")
+    if untimed := set(arguments.calls) - {row["call"] for row in rows if "seconds" in row}:
+        print(f"Not timed on these workloads: {', '.join(sorted(untimed))}")
 
 
 if __name__ == "__main__":

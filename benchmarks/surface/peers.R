@@ -9,7 +9,7 @@ fit_mirt <- function(...) {
   if (job$model == "mixed") {
     return(multipleGroup(X, 1, itemtype = "Rasch", dentype = "mixture-2", verbose = FALSE, ...))
   }
-  type <- switch(job$model, "2pl" = "2PL", "pcm" = "Rasch", job$model)
+  type <- switch(job$model, "2pl" = "2PL", "3pl" = "3PL", "pcm" = "Rasch", job$model)
   mirt(X, 1, type, survey.weights = job$weights, verbose = FALSE, ...)
 }
 fit_tam <- function(...) {
@@ -55,7 +55,7 @@ calls <- list(
 )
 calls_for_job <- function() {
   if (job$model == "styles") return(calls["TAM"])
-  if (job$model == "graded") return(calls["R mirt"])
+  if (job$model %in% c("graded", "3pl", "nominal")) return(calls["R mirt"])
   if (job$model == "mixed") return(list("R mirt" = calls[["R mirt"]][1:3]))
   # On many items M2 runs far past its time limit.
   if (ncol(X) > 50) calls[["R mirt"]][["metrics.overall_fit"]] <- NULL

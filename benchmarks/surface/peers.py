@@ -18,12 +18,21 @@ from pathlib import Path
 from subprocess import PIPE
 
 import numpy as np
+import pandas as pd
 
 from benchmarks import measure
 
 _CUT_OFF_RATIO = 20
 _PATIENCE_SECONDS = 0.2
 _LEAST_RATIO = 2.5  # however long it takes, a peer runs until the target is settled
+_PYPI_MODELS = {
+    "2pl": "2PL",
+    "3pl": "3PL",
+    "pcm": "PCM",
+    "graded": "GRM",
+    "gpcm": "GPCM",
+    "nominal": "NRM",
+}
 
 
 def limit(our_seconds):
@@ -33,7 +42,8 @@ def limit(our_seconds):
 def _kind(job):
     """The model as the peers know it; None for those that no peer fits."""
     kind = job.options.get("item_type", job.model)
-    return None if kind in ("mnlfa", "normal", "count") else kind
+    is_shared = kind in (*_PYPI_MODELS, "styles", "mixed") and isinstance(job.X, pd.DataFrame)
+    return kind if is_shared else None
 
 
 class InR:
@@ -52,8 +62,8 @@ class InR:
             raise measure.Skipped("R lacks mirt, TAM or jsonlite")
 
     def __call__(self, job, limits):
-        # On 2,000 items TAM takes over a minute and 10 GB, and the time limit does not stop it.
-        if _kind(job) is None or job.X.shape[1] > 1000:
+        # On many items TAM takes minutes and gigabytes, and the time limit does not stop it.
+        if _kind(job) is None or job.X.shape[1] > 100:
             return {}
         job.X.to_csv(path := self._folder / "answers.csv", index=False)
         task = {"model": _kind(job), "path": str(path), "limits": limits}
@@ -72,7 +82,7 @@ class InPython:
         signal.signal(signal.SIGALRM, self._check_time)
 
     def __call__(self, job, limits):
-        kind = {"2pl": "2PL", "pcm": "PCM", "graded": "GRM", "gpcm": "GPCM"}.get(_kind(job))
+        kind = _PYPI_MODELS.get(_kind(job))
         if kind is None or job.weights is not None:
             return {}
         limits = limits["PyPI mirt"]

@@ -10,7 +10,7 @@ import pytest
 from models.cases import draw
 from pandas.testing import assert_frame_equal
 
-from latentscore import MNLFA, TwoPL, from_long, load, metrics, score
+from latentscore import MNLFA, MixedPCM, TwoPL, from_long, load, metrics, score
 from latentscore.data import ReadOptions, as_table, coded, read
 from latentscore.data.coded import Dense, Listed
 from latentscore.exceptions import BoundaryWarning, DataWarning, InputError, LimitError
@@ -85,6 +85,21 @@ def test_lists_and_tables_give_the_same_results(seed):
         assert_frame_equal(
             found, wanted, rtol=1e-4, atol=1e-4, check_names=False, check_index_type=False
         )
+
+
+@pytest.mark.parametrize("method", ["map", "wle", "ml"])
+def test_listed_people_are_scored_alike_in_any_company(method):
+    rng = np.random.default_rng(0)
+    theta, shifts = rng.normal(size=400), np.outer([0.5, -0.5] * 5, rng.choice([-1, 1], 400))
+    X = pd.DataFrame([draw(rng, "pcm", theta + shift) for shift in shifts]).T.add_prefix("q")
+    X = X.clip(upper=pd.Series([1, 2, 2, 1, 3] * 2, X.columns), axis=1)
+    model = MixedPCM(random_state=0).fit(X)
+    X = X.mask(rng.random(X.shape) < rng.uniform(0, 0.5, (400, 1)))
+    with kept_as(Dense):
+        expected = model.score(X, method=method)
+    with kept_as(Listed):
+        for rows in (slice(None), slice(5, 6), slice(None, None, -7)):
+            assert_frame_equal(model.score(X[rows], method=method), expected[rows], atol=1e-5)
 
 
 def platform(n=1500, n_items=400, each=12, seed=0):

@@ -258,7 +258,9 @@ def test_a_factor_is_shrunk_towards_the_mean_of_its_levels(n_levels):
     model = MNLFA(**options, shrinkage={"mean of theta ~ site": 0.2})
     calibration = model.fit(answers(rng, rng.normal(size=300)), people).calibration_
     core = calibration.training.optimum.model
-    levels = core.latent_mean(calibration.schema.design.matrix([{"site": s} for s in {*people.site}]))
+    levels = core.latent_mean(
+        calibration.schema.design.matrix([{"site": s} for s in {*people.site}])
+    )
     squares = [sum(w * core.value(row) for row, w in p.on) ** 2 for p in core.priors if p.is_chosen]
     assert_allclose(sum(squares), n_levels * levels.var())
 

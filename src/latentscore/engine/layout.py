@@ -217,7 +217,7 @@ def _structure(items: tuple[Item, ...], n_classes: int, n_dimensions: int) -> ar
     axes = np.zeros((n_classes * len(items), 1 + max(len(i.dimensions) for i in items)), np.int64)
     is_numeric = [item.family.density != Density.CATEGORICAL for item in items]
     value_columns = np.where(is_numeric, np.cumsum(is_numeric) - 1, -1).tolist()
-    first = 0
+    first, first_alike = 0, dict[Item, int]()
     for u, item in enumerate(items * n_classes):
         latent_class, index = divmod(u, len(items))
         form, extras = item.form, _extra_predictors(item)
@@ -244,7 +244,8 @@ def _structure(items: tuple[Item, ...], n_classes: int, n_dimensions: int) -> ar
                 links.append((part, first + predictor, weight))
         end = first + n_own + len(extras)
         kind = (latent_class, item.family.density, value_columns[index], 1 + len(item.dimensions))
-        versions.append((*kind, first_part, len(parts), first, end, first_answer, len(answers)))
+        spans = first_part, len(parts), first, end, first_answer, len(answers)
+        versions.append((*kind, *spans, first_alike.setdefault(item, u)))
         first = end
     version_array, part_array = np.array(versions, arrays.VERSION), np.array(parts, arrays.PART)
     unions, is_union = np.full(len(answers), -1), part_array["union_of"] >= 0

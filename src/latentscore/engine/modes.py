@@ -44,15 +44,15 @@ class Likelihoods:
         shapes = [(n_groups, w, LANES) for w in (width, width, design.shape[1], n_axes)]
         given, seen, covariates, theta = aligned_zeros(*shapes)
         self._people = kernels.People(given, seen, covariates, theta, lists)
-        self._work = kernels.Work(
-            *aligned_zeros(
-                (n_predictors, 1, LANES),
-                (n_predictors, 1, LANES),
-                (n_predictors, item_axes, LANES),
-                (n_parts, item_axes, item_axes, LANES),
-                (item_axes, item_axes, LANES),
-            )
+        vectors = aligned_zeros(
+            (n_predictors, 1, LANES),
+            (n_predictors, 1, LANES),
+            (n_predictors, item_axes, LANES),
+            (n_parts, item_axes, item_axes, LANES),
+            (item_axes, item_axes, LANES),
+            (2, LANES),
         )
+        self._work = kernels.Work._make([*vectors, np.zeros(LANES, np.int64)])
         if width:
             kernels.gather_lanes(
                 chosen, answers.codes, answers.values, layout.structure, given, seen

@@ -26,9 +26,10 @@ def _record(integers: str, floats: str = "") -> np.dtype:
     return np.dtype(fields + [(name, "f8") for name in floats.split()], align=True)
 
 
+# `first_alike` is the first version that differs from this one only in its values.
 VERSION = _record(
     "latent_class density value_column n_axes first_part end_part first_predictor end_predictor "
-    "first_answer end_answer"
+    "first_answer end_answer first_alike"
 )
 PART = _record("version first_predictor end_predictor union_of")  # an answer, or −1
 ANSWER = _record("first_link end_link gap", "log_floor")

@@ -23,13 +23,11 @@ from latentscore.engine.kernels.arrays import Routes, Structure
 from latentscore.engine.kernels.densities import CATEGORICAL, numeric, softmax
 from latentscore.engine.kernels.unions import part_sign
 
-_ONE_LANE = np.eye(LANES)
-
 
 class People(NamedTuple):
     """Arrays of (groups of LANES people, variables, LANES).
 
-    Sparse answers are in `lists`, and are taken one at a time. `answers` then has no variables.
+    Sparse answers are in `lists`, and `answers` then has no variables.
     """
 
     answers: np.ndarray  # NaN-free; a missing answer has `seen` 0
@@ -45,6 +43,8 @@ class Work(NamedTuple):
     slopes: np.ndarray  # (predictors, axes, LANES)
     moments: np.ndarray  # (parts, axes, axes, LANES): normaliser, its gradient, its Hessian
     answer: np.ndarray  # (axes, axes, LANES): log P, its gradient, minus its Hessian
+    listed: np.ndarray  # (2, LANES): answers from the lists, and which lanes have one
+    next_listed: np.ndarray  # (LANES,): where each person's list goes on
 
 
 class Result(NamedTuple):
@@ -66,23 +66,24 @@ def derivatives(
     """Sum over the items, into zeroed results. Log-likelihoods omit terms free of parameters."""
     leave_loops_as_written()
     n_items, lists = structure.first_answer.shape[1], people.lists
-    is_table = people.seen.shape[1] > 0
+    is_table, first_version = people.seen.shape[1] > 0, latent_class * n_items
     for g in range(len(people.theta)):
-        row = g * LANES
-        first, end = (0, n_items) if is_table else (lists.starts[row], lists.starts[row + LANES])
-        for k in range(first, end):
+        for lane in range(0 if is_table else LANES):
+            work.next_listed[lane] = lists.starts[g * LANES + lane]
+        for k in range(n_items if is_table else len(lists.items)):
             if is_table:
-                j, given, seen = k, load(people.answers, g, k), load(people.seen, g, k)
+                given, seen = load(people.answers, g, k), load(people.seen, g, k)
+                if not any_above(seen, 0.0):
+                    continue
+                u = first_version + k
+                _set_slopes(u, g, values, people, structure, routes, work)
             else:
-                while k >= lists.starts[row + 1]:
-                    row += 1
-                j, seen = lists.items[k], load(_ONE_LANE, row % LANES)
-                given = splat(lists.values[k] if lists.is_measured[j] else 1.0 * lists.codes[k])
-            if not any_above(seen, 0.0):
-                continue
-            u = latent_class * n_items + j
+                u = _take_listed(first_version, g, values, people, structure, routes, work)
+                if u < 0:
+                    break
+                given, seen = load(work.listed, 0), load(work.listed, 1)
             version = structure.versions[u]
-            _predict(u, g, values, people, structure, routes, work)
+            _predict(u, g, people, structure, work)
             if version["density"] != CATEGORICAL:
                 _add_numeric(u, g, given, seen, with_expected, structure, work, out)
                 continue
@@ -99,7 +100,7 @@ def derivatives(
 
 
 @inlined
-def _predict(
+def _set_slopes(
     u: int,
     g: int,
     values: np.ndarray,
@@ -108,14 +109,64 @@ def _predict(
     routes: Routes,
     work: Work,
 ) -> None:
-    version, slopes = structure.versions[u], work.slopes
+    _clear_slopes(u, structure, work)
+    for entry in routes.entries[routes.spans[u]["first"] : routes.spans[u]["end"]]:
+        effect = entry["weight"] * values[entry["row"]] * load(people.design, g, entry["column"])
+        add_to(effect, work.slopes, entry["predictor"], entry["axis"])
+
+
+@inlined
+def _take_listed(
+    first_version: int,
+    g: int,
+    values: np.ndarray,
+    people: People,
+    structure: Structure,
+    routes: Routes,
+    work: Work,
+) -> int:
+    """Take the next answer of everyone whose item is like that of the one with most left.
+
+    Return the version in whose place each lane now has its own item's slopes; −1 if none is left.
+    """
+    lists, ends, versions = people.lists, people.lists.starts[g * LANES + 1 :], structure.versions
+    most, leader = 0, -1
+    for lane in range(LANES):
+        at = work.next_listed[lane]
+        if ends[lane] - at > most:
+            most, leader = ends[lane] - at, first_version + lists.items[at]
+    if leader < 0:
+        return -1
+    u = versions[leader]["first_alike"]
+    _clear_slopes(u, structure, work)
+    for lane in range(LANES):
+        at = work.next_listed[lane]
+        own, given, seen = leader, 0.0, 0.0  # an idle lane still needs sound parameters
+        if at < ends[lane] and versions[first_version + lists.items[at]]["first_alike"] == u:
+            own, seen = first_version + lists.items[at], 1.0
+            given = lists.values[at] if versions[u]["value_column"] >= 0 else 1.0 * lists.codes[at]
+            work.next_listed[lane] = at + 1
+        work.listed[0, lane], work.listed[1, lane] = given, seen
+        apart = versions[own]["first_predictor"] - versions[u]["first_predictor"]
+        for entry in routes.entries[routes.spans[own]["first"] : routes.spans[own]["end"]]:
+            effect = (
+                entry["weight"] * values[entry["row"]] * people.design[g, entry["column"], lane]
+            )
+            work.slopes[entry["predictor"] - apart, entry["axis"], lane] += effect
+    return u
+
+
+@inlined
+def _clear_slopes(u: int, structure: Structure, work: Work) -> None:
+    version = structure.versions[u]
     for k in range(version["first_predictor"], version["end_predictor"]):
         for a in range(version["n_axes"]):
-            store(splat(0.0), slopes, k, a)
-    for e in range(routes.spans[u]["first"], routes.spans[u]["end"]):
-        entry = routes.entries[e]
-        effect = entry["weight"] * values[entry["row"]] * load(people.design, g, entry["column"])
-        add_to(effect, slopes, entry["predictor"], entry["axis"])
+            store(splat(0.0), work.slopes, k, a)
+
+
+@inlined
+def _predict(u: int, g: int, people: People, structure: Structure, work: Work) -> None:
+    version, slopes = structure.versions[u], work.slopes
     for k in range(version["first_predictor"], version["end_predictor"]):
         predictor = load(slopes, k, 0)
         for a in range(1, version["n_axes"]):

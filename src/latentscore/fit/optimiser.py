@@ -105,7 +105,7 @@ class Ascent:
         if self._is_thinned:  # up to where chance hides the top
             self._climb(_THINNED_TOLERANCE * THINNING * len(self._point.x))
             self._is_thinned = False
-            self._use(self._rule)
+            self._point = self._evaluate(self._point.x, GRADIENT)  # their curvature will do
         if self._rule.is_rough:
             # Its error grows with the groups, and a climb past that error is wasted.
             rough = _ROUGH_TOLERANCE * (self._samples if isinstance(self._rule, Nested) else 1)

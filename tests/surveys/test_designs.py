@@ -171,3 +171,22 @@ def test_a_group_within_one_cluster_has_no_error():
 def test_refusals(design, words):
     with pytest.raises(InputError, match=words):
         graded(**design)
+
+
+@pytest.mark.parametrize("n_countries", [2, 6])
+def test_the_search_takes_no_difference_between_strata_for_error(n_countries):
+    rng, n = np.random.default_rng(0), 1500 * n_countries
+    people = pd.DataFrame({"country": [f"c{k // 1500}" for k in range(n)]})
+    ease = 1.3 * rng.normal(size=(n, 1)) + np.outer(people["country"] == "c1", np.eye(8)[2])
+    X, school = ease + rng.logistic(size=ease.shape) > 0, np.arange(n) // 500
+    model = MNLFA(mean="country", variance=None)
+    model.fit(X, people, strata="country", cluster=school)
+    assert model.dif_["item"].tolist() == [2]
+
+
+def test_a_column_of_the_design_is_a_covariate_only_where_it_is_named():
+    sample = simulate.pooled_studies(400, random_state=0)
+    for mean, is_in in (".", False), (". + study", True):
+        model = MNLFA(mean=mean, variance=None, dif=None)
+        terms = model.fit(sample.X, sample.covariates, strata="study").parameters()["term"]
+        assert ("study" in set(terms), "age" in set(terms)) == (is_in, True)

@@ -68,7 +68,9 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
             own = (recoded := encode(data, wider)).runner(model, frequency, controls.n_jobs)
             return recoded, own, Overlap(own, len(model.items))
 
-        job = Job(spec, schema, dataset, runner, overlap, settings, robust, rows_for)
+        job = Job(
+            spec, schema, dataset, runner, overlap, settings, robust, rows_for, errors == "strata"
+        )
         model = with_stated_priors(with_starting_values(model, runner), spec)
         model = exploration.started(model, runner) if exploration else model
         model = with_provisional_priors(model, job)

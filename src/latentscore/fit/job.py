@@ -43,6 +43,7 @@ class Job(NamedTuple):
     settings: Settings
     robust: bool  # whether weights or clusters make the likelihood overstate the evidence
     rows_for: Callable[[Schema], tuple[Dataset, Runner, Overlap]]
+    has_strata: bool = False
 
     def recoded(self, schema: Schema) -> "Job":
         """The same people with other design columns."""

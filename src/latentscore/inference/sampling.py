@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from latentscore.data.tables.survey import UNMOVED
 from latentscore.engine.backends.runner import Runner
@@ -41,13 +42,14 @@ class Sampling(NamedTuple):
     of_cluster: np.ndarray  # each cluster's place among the strata; empty without clusters
     multipliers: np.ndarray  # of the replicates' squared deviations; empty without replicates
     df: float
+    clusters: np.ndarray  # their labels, in order
 
     @classmethod
     def of(cls, runner: Runner) -> "Sampling":
         found = runner.total(_units, runner.frequency_weights)
         clusters, strata, counts = map(np.concatenate, zip(*found, strict=True))
-        if len(clusters):
-            strata = strata[np.unique(clusters, return_index=True)[1]]
+        clusters, first = np.unique(clusters, return_index=True)
+        strata = strata[first] if len(clusters) else strata
         labels, places = np.unique(strata, return_inverse=True)
         sizes = np.bincount(places, None if len(clusters) else counts)
         multipliers, df = np.zeros(0), sizes.sum() - len(sizes) if len(clusters) else np.inf
@@ -56,7 +58,7 @@ class Sampling(NamedTuple):
         else:
             check_strata(sizes)
         own = places[: len(clusters)]
-        return cls(runner.frequency_weights, labels, sizes, own, multipliers, float(df))
+        return cls(runner.frequency_weights, labels, sizes, own, multipliers, float(df), clusters)
 
     def spread(self, block: Block, terms: np.ndarray) -> Spread:
         """From (rows, statistics) terms that hold the rows' weights."""
@@ -67,7 +69,7 @@ class Sampling(NamedTuple):
         strata, counts = _own_units(block, self.are_counts)
         terms = terms if block.groups is None else block.grouping.sums(terms)
         places = np.searchsorted(self.strata, strata)
-        rooted = terms * np.sqrt(self._corrections[places] / counts)[:, None]
+        rooted = terms * np.sqrt(self.corrections[places] / counts)[:, None]
         return Spread(*sum_by_label(places, terms), rooted.T @ rooted)
 
     def covariance(self, spread: Spread) -> np.ndarray:
@@ -77,17 +79,23 @@ class Sampling(NamedTuple):
             return (totals.T * self.multipliers) @ totals
         shares = (sizes > 1) / sizes
         if not len(self.of_cluster):
-            return spread.products - (totals.T * (shares * self._corrections)) @ totals
+            return spread.products - (totals.T * (shares * self.corrections)) @ totals
         means = sum_by_label(self.of_cluster, totals)[1] * shares[:, None]
         rooted = totals - means[self.of_cluster]
-        rooted *= np.sqrt(self._corrections[self.of_cluster, None])
+        rooted *= np.sqrt(self.corrections[self.of_cluster, None])
         return rooted.T @ rooted
+
+    def of_clusters(self, labels: np.ndarray, totals: np.ndarray) -> np.ndarray:
+        """The covariance from some clusters' totals, where the others' are 0."""
+        every = np.zeros((len(self.clusters), totals.shape[1]))
+        every[pd.Index(self.clusters).get_indexer(labels)] = totals
+        return self.covariance(Spread(self.clusters, every))
 
     def covariance_of(self, runner: Runner, influences: Sequence[Influence]) -> np.ndarray:
         return self.covariance(runner.total(_spread_of, self, influences))
 
     @property
-    def _corrections(self) -> np.ndarray:
+    def corrections(self) -> np.ndarray:
         return np.divide(
             self.sizes, self.sizes - 1, out=np.ones(len(self.sizes)), where=self.sizes > 1
         )

@@ -4,7 +4,7 @@ An effect's score is its covariate column times the score of the baseline value 
 one pass gives people's baseline scores, and every candidate follows from those by multiplying.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from latentscore.fit.job import Fit
 from latentscore.fit.search.columns import NewColumns
 from latentscore.inference.covariance import Curvature, invert
 from latentscore.inference.quadrature import chunks
+from latentscore.inference.sampling import Sampling
 from latentscore.model import SHIFT, Kind, Model, Row, Status
 
 SKEW, KURTOSIS = Row(Kind.SHAPE, position=-1), Row(Kind.SHAPE, position=-2)
@@ -140,9 +141,20 @@ def evidence(
         sums = replace(sums, matrix=runner.total(_linked_products, scores, *places, new))
     factor, spread = runner.weight_factor, None
     if robust:
-        by_cluster = sums.cluster_scores
-        spread = factor**2 * (by_cluster.T @ by_cluster if len(by_cluster) else sums.score_products)
+        by_cluster = sums.clusters, sums.cluster_scores
+        spread = cluster_spread(fit)(*by_cluster) if len(sums.clusters) else sums.score_products
+        spread = factor**2 * spread
     return Curvature(factor * sums.gradient, factor * sums.matrix, spread)
+
+
+def cluster_spread(
+    fit: Fit, relabelled: Callable[[np.ndarray], np.ndarray] = np.asarray
+) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """From some clusters' labels and scores to the covariance of their sum."""
+    if fit.job.has_strata:  # which were all sampled, so that their differences are no error
+        sampling = Sampling.of(fit.job.runner)
+        return sampling._replace(clusters=relabelled(sampling.clusters)).of_clusters
+    return lambda _, scores: scores.T @ scores
 
 
 def _products(

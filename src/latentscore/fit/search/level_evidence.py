@@ -13,7 +13,7 @@ from latentscore.engine.blocks import Block, scramble, sum_by_label
 from latentscore.fit.job import Fit
 from latentscore.fit.search.bulk import independent_variances
 from latentscore.fit.search.columns import Indicators
-from latentscore.fit.search.evidence import BaselineScores, has_few_groups
+from latentscore.fit.search.evidence import BaselineScores, cluster_spread, has_few_groups
 from latentscore.fit.search.penalties import caution
 from latentscore.model import Row
 
@@ -51,7 +51,7 @@ def _sums(
     weights, clusters, groups = rows.weights, block.clusters, block.groups
 
     def keys_of(labels: np.ndarray) -> np.ndarray:
-        return (scramble(labels) >> np.uint64(10)).astype(np.int64) * n_levels + level
+        return _shortened(labels) * n_levels + level
 
     if groups is not None and not by_row:  # only whole groups are independent
         first = np.unique(keys := keys_of(groups), return_index=True)[1]
@@ -68,6 +68,11 @@ def _sums(
     if clusters is not None:
         by_cluster = sum_by_label(keys_of(clusters), weighted)
     return _Sums(*[*map(np.array, zip(*by_level, strict=True)), *by_cluster])
+
+
+def _shortened(labels: np.ndarray) -> np.ndarray:
+    """To leave room in a key for the level."""
+    return (scramble(labels) >> np.uint64(10)).astype(np.int64)
 
 
 def _linked_sums(block: Block, baseline: BaselineScores, indicators: Indicators) -> _Sums:
@@ -104,8 +109,11 @@ class LevelEvidence:
         self._information = (n * own + _BORROWED_PEOPLE * usual) / (n + _BORROWED_PEOPLE)
         self._spreads = [sums.squares] * fit.job.robust
         if len(sums.keys):
-            by_level = (sums.by_cluster[sums.keys % len(n) == k] for k in range(len(n)))
-            self._spreads.append(np.array([scores.T @ scores for scores in by_level]))
+            (labels, levels), spread = np.divmod(sums.keys, len(n)), cluster_spread(fit, _shortened)
+            by_level = (levels == k for k in range(len(n)))
+            self._spreads.append(
+                np.array([spread(labels[x], sums.by_cluster[x]) for x in by_level])
+            )
 
     def steps(
         self, is_free: np.ndarray, these: np.ndarray, loadings: np.ndarray

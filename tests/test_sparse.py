@@ -166,11 +166,14 @@ def test_a_huge_table_is_never_made():
         long.to_wide()
 
 
-@pytest.mark.parametrize("design", [{}, {"sample_weight": "w"}, {"cluster": "school"}])
+@pytest.mark.parametrize(
+    "design",
+    [{}, {"sample_weight": "w"}, {"cluster": "school"}, {"cluster": "school", "strata": "zone"}],
+)
 def test_errors_by_item_are_near_those_of_the_full_matrix(design, monkeypatch, tmp_path):
     rng, long = np.random.default_rng(1), from_long(platform(2000, 150))
     people = pd.DataFrame({"age": rng.normal(40, 9, 2000), "w": rng.uniform(1, 3, 2000)})
-    people["school"] = np.arange(2000) // 4
+    people = people.assign(school=np.arange(2000) // 4, zone=np.arange(2000) // 8)
     with warnings.catch_warnings(action="ignore"):
         model = MNLFA(mean="age", variance=None, dif=None).fit(long, people, **design)
     full, model.calibration_.known_uncertainty = model.parameters(), None

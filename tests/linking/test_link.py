@@ -161,10 +161,13 @@ def test_the_linked_model_is_the_new_one_on_the_old_scale(tmp_path):
     ):
         assert np.allclose(model.score(X, people), expected, atol=1e-5)
         assert "linked" in model.summary().facts["Scale"]
-    errors = [m.parameters().query("kind == 'loading'")["se"] for m in (found.model, new)]
-    assert np.allclose(errors[0] * found.slope, errors[1])
-    means = [metrics.group_means(m, people["site"]) for m in (found.model, new)]
-    assert np.allclose(means[0], means[1] * found.slope + [found.intercept, 0], atol=1e-4)
+    own = "kind == 'loading' and item == 'i7'"  # which is no anchor
+    there, here = (m.parameters().query(own).iloc[0] for m in (found.model, new))
+    assert there["se"] / there["estimate"] > here["se"] / here["estimate"]
+    there, here = (metrics.group_means(m, people["site"]) for m in (found.model, new))
+    assert np.allclose(there["theta"], here["theta"] * found.slope + found.intercept, atol=1e-4)
+    expected = np.hypot(here["theta_se"] * found.slope, found.intercept_se)
+    assert np.allclose(there["theta_se"], expected, rtol=0.05)
     tables = [
         score.sum_score_table(m, items=found.drift.index)["theta"] for m in (found.model, old)
     ]
@@ -218,6 +221,4 @@ def test_errors_by_item_move_to_the_old_scale(monkeypatch):
     monkeypatch.setattr(by_item, "MOST_IN_FULL", 0)
     linked = quietly(GradedResponse().fit(X), old).model
     carried = linked.parameters()["se"]
-    linked.calibration_.known_uncertainty = None
-    assert np.allclose(carried, linked.parameters()["se"], rtol=1e-3, equal_nan=True)
     assert np.allclose(carried, expected, rtol=0.15, equal_nan=True)

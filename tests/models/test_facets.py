@@ -229,7 +229,7 @@ def test_known_raters_put_a_new_one_on_their_scale():
     new = PartialCredit(**MODEL, fixed=old).fit(long(rows.query("essay >= 400")))
     assert new.n_params_ == 3
     effects = new.difficulty_effects()
-    assert effects["se"].dropna().index.tolist() == ["rater[7]"]
+    assert_allclose(effects["se"].drop("rater[7]"), old.difficulty_effects()["se"], rtol=1e-4)
     assert effects.loc["rater[7]", "estimate"] == pytest.approx(0.9, abs=0.3)
 
 

@@ -22,6 +22,7 @@ from latentscore.exceptions import InputError
 
 # A design is learned from rows with an answer, so each item stands in as one such row.
 _STAND_IN = ItemCoding.ordinal(0, (0, 1), (0, 1), False, frozenset())
+_MOST_FACETS = 4
 
 
 def item_table(stated: Any, from_names: pd.DataFrame | None = None) -> pd.DataFrame | None:
@@ -89,6 +90,36 @@ def item_design(table: pd.DataFrame, formula: str) -> tuple[Design, np.ndarray]:
     except InputError as error:
         raise type(error)(str(error).replace("the people fitted", "the items")) from None
     return design, partition.raw(book, design).T
+
+
+def crossed_facets(table: pd.DataFrame) -> dict[str, np.ndarray]:
+    """Each item's level in the few facets that together name it, such as criterion and rater."""
+    if all(isinstance(name, tuple) for name in table.index):
+        parts = [pd.factorize(column)[0] for _, column in pd.DataFrame(list(table.index)).items()]
+        names = {tuple(pd.factorize(column)[0]): str(name) for name, column in table.items()}
+        return {names.get(tuple(x), f"item column {k + 1}"): x for k, x in enumerate(parts)}
+    facets = table.select_dtypes(exclude="floating")
+    if not 1 < facets.shape[1] <= _MOST_FACETS or facets.duplicated().any():
+        return {}
+    return {str(name): pd.factorize(column)[0] for name, column in facets.items()}
+
+
+def scattering_units(table: pd.DataFrame, formula: str | None) -> list[tuple[np.ndarray, int]]:
+    """What the formula predicts without an effect of its own: the items or, in a table of ratings,
+    the levels of a facet. For each, every item's unit and the degrees of freedom that are left."""
+    if formula is None:
+        return []
+    facets = list(crossed_facets(table).values()) if isinstance(table.index[0], tuple) else []
+    describes = [table.groupby(levels).nunique().max().to_numpy() == 1 for levels in facets]
+    units = [levels for levels, own in zip(facets, describes, strict=True) if own.any()]
+    if not units or not np.any(describes, axis=0).all():
+        units.append(np.arange(len(table)))
+    design, raw = item_design(table, formula)
+    columns, found = pd.DataFrame(design.standardised(raw.T)), []
+    for unit in units:
+        within = np.linalg.matrix_rank(columns - columns.groupby(unit).transform("mean"), 1e-8)
+        found.append((unit, int(unit.max() + 1 + within - raw.shape[1])))
+    return [(unit, df) for unit, df in found if df > 0]
 
 
 def _names(labels: Any) -> pd.Index:

@@ -41,7 +41,8 @@ _SHARED_DOCS = """items : list of column names, optional
         N is the number of respondents and standard errors are sandwich errors.
     fixed : DataFrame or fitted estimator, optional
         Parameters to hold at known values, in a form that `from_parameters` takes. They put the
-        fit on the scale from which they come. If they are all there, `fit` only evaluates them.
+        fit on the scale from which they come, and any errors that they carry enter the fit's. If
+        they are all there, `fit` only evaluates them.
     prior : "auto", None or mapping, default="auto"
         "auto" puts no prior on a parameter that the data determine, and a weak one keeps the
         others sensible. None is no prior. A mapping from "loading", "log_loading", "intercept",

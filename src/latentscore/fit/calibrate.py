@@ -4,11 +4,13 @@ import math
 from dataclasses import replace
 
 from latentscore.data import Schema
+from latentscore.data.item_design import scattering_units
 from latentscore.engine.backends.datasets import Dataset, UserData
 from latentscore.engine.backends.reading import encode, learn
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.fit.anchors.held import check_anchors
+from latentscore.fit.anchors.lent import lent_by
 from latentscore.fit.diagnosis.finished import diagnose
 from latentscore.fit.diagnosis.left_out import rows_left_out
 from latentscore.fit.identification import Overlap, identified
@@ -23,8 +25,9 @@ from latentscore.fit.search import search
 from latentscore.fit.special.classes import fit_classes
 from latentscore.fit.special.counts import with_dispersions, without_needless_dispersions
 from latentscore.fit.special.exploratory import Exploration
-from latentscore.fit.special.facets import facets_of, with_facets
+from latentscore.fit.special.facets import facets_of, shared_marks_report, with_facets
 from latentscore.fit.starts import with_starting_values
+from latentscore.inference.doubts import Doubts
 from latentscore.inference.rotation import as_reported
 from latentscore.inference.sampling import Sampling
 from latentscore.inference.scale import normalise
@@ -82,7 +85,7 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
         reports |= facets.reports if facets else {}
         fit = with_needed_priors(fit._replace(reports=reports | fit.reports))
         fit = exploration.finished(fit) if exploration else fit
-        calibration = _calibration(fit, errors, n_clusters)
+        calibration = _calibration(fit, facets, errors, n_clusters)
         diagnose(calibration, fit.solution)
     if spec.fixed is not None:
         check_anchors(calibration, spec.fixed, controls)
@@ -113,13 +116,19 @@ def _errors(data: UserData, dataset: Dataset, runner: Runner) -> tuple[str, int]
     return "sandwich" if dataset.weighted and not runner.frequency_weights else "information", 0
 
 
-def _calibration(fit: Fit, errors: str, n_clusters: int) -> Calibration:
+def _calibration(fit: Fit, facets: Facets | None, errors: str, n_clusters: int) -> Calibration:
     (spec, schema, dataset, runner, *_), solution, reports, _ = fit
     problem, factor = solution.problem, runner.weight_factor
     if spec.n_factors:  # the rotation has set the scale, and the signs
         scaled = as_reported(solution.model, runner)
     else:
         scaled = normalise(solution.model, problem.rescaling, spec.scale, schema.design, runner)
+    doubts = Doubts() if spec.fixed is None else Doubts(lent_by(spec.fixed, solution.model, schema))
+    if facets is not None:
+        units = scattering_units(facets.covariates, facets.difficulty)
+        doubts = doubts._replace(units=[unit for unit, _ in units])
+        reports = reports | shared_marks_report(facets, solution)
+    optimum = optimum_of(solution, scaled)._replace(doubts=doubts)
     statistics = FitStatistics(
         loglik=solution.loglik / factor,
         loglik_error=solution.error / factor,
@@ -137,7 +146,7 @@ def _calibration(fit: Fit, errors: str, n_clusters: int) -> Calibration:
         scaled.population,
         spec.scale,
         statistics,
-        Training(dataset, runner.frequency_weights, optimum_of(solution, scaled)),
+        Training(dataset, runner.frequency_weights, optimum),
         reports,
         n_jobs=runner.n_jobs,
     )

@@ -14,6 +14,7 @@ from latentscore.fit.identification import Overlap
 from latentscore.fit.optimiser import Ascent, Solution
 from latentscore.fit.problem import Problem, Settings
 from latentscore.fit.release import released
+from latentscore.inference.doubts import Doubts
 from latentscore.inference.scale import Optimum, Scaled
 from latentscore.model import Model
 from latentscore.model.spec import ModelSpec
@@ -79,6 +80,7 @@ class Fit(NamedTuple):
 def optimum_of(solution: Solution, scale: Scaled | Optimum | None = None) -> Optimum:
     """To be reported with the origin and unit of `scale`, or else as it stands."""
     size = len(solution.model.dimensions)
-    moves = (scale.origin, scale.unit) if scale else (np.zeros((1, size)), np.ones(size))
+    origin, unit = (scale.origin, scale.unit) if scale else (np.zeros((1, size)), np.ones(size))
+    doubts = scale.doubts if isinstance(scale, Optimum) else Doubts()
     penalty = solution.problem.penalty
-    return Optimum(solution.model, solution.rule, penalty, solution.at_edge, *moves)
+    return Optimum(solution.model, solution.rule, penalty, solution.at_edge, origin, unit, doubts)

@@ -1,8 +1,8 @@
 """Standard errors for thousands of items, at a cost that follows the number of answers.
 
 Two items' estimates covary mostly through what all share: the latent distribution, and the origin
-and unit of θ. So the information is inverted exactly along those few *shared* directions, and item
-by item in what they leave.
+and unit of θ, of which each form in a chain has its own. So the information is inverted exactly
+along those few *shared* directions, and item by item in what they leave.
 """
 
 from dataclasses import dataclass
@@ -22,7 +22,8 @@ from latentscore.engine.plan import Plan
 from latentscore.engine.rules import Grid, Rule
 from latentscore.engine.workspace import sweep_output
 from latentscore.inference.covariance import Curvature, Uncertainty, invert, penalty_curvature
-from latentscore.inference.quadrature import chunks
+from latentscore.inference.doubts import following
+from latentscore.inference.loose_sets import loose_sets
 from latentscore.inference.sampling import Sampling, Spread, replicate_factors
 from latentscore.inference.scale import LinearRule, Optimum
 from latentscore.inference.tiled import Tiled
@@ -33,6 +34,7 @@ from latentscore.model.spec import ScaleRule
 
 # The full matrix is kept up to here. The work is people × parameters².
 _MOST_ITEMS, MOST_IN_FULL, _MOST_SPARSE_WORK = 300, 3000, 5e10
+_MOST_NUMBERS = 15_000_000  # in the shared directions
 
 
 def goes_by_item(model: Model, runner: Runner) -> bool:
@@ -71,16 +73,11 @@ class _Covariance(NamedTuple):
             left=np.hstack([self.left, left]), right=np.hstack([self.right, right])
         )
 
-    def at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """Entries of the tiles."""
-        pairs = (self.roots, self.roots), (self.left, self.right), (self.right, self.left)
-        return np.sum([np.einsum("ek,ek->e", a[rows], b[columns]) for a, b in pairs], axis=0)
-
 
 def uncertainty_by_item(
     optimum: Optimum, scaled: Model, rule: ScaleRule, design: Design, runner: Runner, robust: bool
 ) -> Uncertainty:
-    """As `scaled_uncertainty`, without the covariances between tiles."""
+    """As `scaled_uncertainty`, with only the largest covariances between tiles."""
     model, layout, table = optimum.model, Layout(optimum.model), optimum.model.table
     rescaling, parameters = Rescaling(model), layout.parameters
     held, undetermined = _held(optimum, layout, rescaling, runner, robust)
@@ -97,9 +94,8 @@ def uncertainty_by_item(
                 directions, Sampling.of(runner).covariance_of(runner, linear.influences)
             )
     covariance = Tiled(table)
-    rows, columns = covariance.tiles.places
-    for part in chunks(len(rows), 1 + found.left.shape[1]):
-        covariance.entries[part] = found.at(rows[part], columns[part])
+    covariance.entries = covariance.products(found.roots, found.roots)
+    covariance = covariance.plus(found.left, found.right)
     return Uncertainty(covariance, (parameters.spread(undetermined) != 0) | optimum.at_edge)
 
 
@@ -110,7 +106,7 @@ def _held(
     model, rule, parameters = optimum.model, optimum.rule, layout.parameters
     tiles, owners = parameters.tiles, model.table.item[parameters.free_rows] + 1
     free = (model.table.has(Status.FREE) & ~optimum.at_edge)[parameters.free_rows]
-    shared = _shared_directions(model, rescaling)[parameters.free_rows] * free[:, None]
+    shared = _shared_directions(model, rescaling, runner)[parameters.free_rows] * free[:, None]
     shared = shared[:, shared.any(axis=0)]
     if isinstance(rule, Grid):
         rule = adequate_sums(runner, model, layout, rule, POSTERIOR)[2]
@@ -125,19 +121,24 @@ def _held(
     if sampling is not None and sums.spread is not None:
         covariance = inverse @ (sampling.covariance(sums.spread) + shared.T @ bent) @ inverse
         spread = bend + sums.score_tiles + _unit_tiles(sums.units, sampling, tiles, owners)
+    if lent := optimum.doubts.lent():
+        slopes = following(lent, model, rule, runner, parameters.spread(shared), inverse)[0]
+        covariance = covariance + slopes @ lent.times(slopes.T)
     roots, undetermined = _roots(tiles, sums.tiles + bend, spread, free)
     undetermined |= (owners == 0) & shared[:, is_vague].any(axis=1)
     found = _Covariance(owners, roots, shared[:, :0], shared[:, :0])
     return found.projected(shared, along @ inverse).plus(shared, covariance), undetermined
 
 
-def _shared_directions(model: Model, rescaling: Rescaling) -> np.ndarray:
-    """Each latent parameter, and how the items move with each origin and unit."""
+def _shared_directions(model: Model, rescaling: Rescaling, runner: Runner) -> np.ndarray:
+    """Each latent parameter, and how each loose set of items moves with each origin and unit."""
     table, size = model.table, len(model.dimensions)
     moves = [table.is_slope * (table.dimension == d) * model.values for d in range(size)]
     for origin in np.eye(model.n_classes * size).reshape(-1, model.n_classes, size):
         moves.append(rescaling.moved_changes(model.values, origin, np.ones(size)) - model.values)
-    return np.hstack([np.eye(len(table), len(table.of_item(-1))), np.transpose(moves)])
+    sets = loose_sets(runner, len(model.items), _MOST_NUMBERS // (len(moves) * len(table)))
+    by_set = [(move * (table.item >= 0))[:, None] * sets[table.item] for move in moves]
+    return np.hstack([np.eye(len(table), len(table.of_item(-1))), *by_set])
 
 
 _Units = list[tuple[np.ndarray, sparse.csr_array]]
@@ -205,14 +206,19 @@ def _by_label(labels: np.ndarray, scores: sparse.csr_array) -> tuple[np.ndarray,
 def _unit_tiles(
     units: _Units, sampling: Sampling, tiles: Tiles, owners: np.ndarray
 ) -> np.ndarray | float:
-    """Strata are left aside here, which errs on the safe side."""
     if not units:
         return 0.0
     labels, parts = zip(*units, strict=True)
     scores = _by_label(np.concatenate(labels), sparse.vstack(parts, format="csr"))[1]
-    n = scores.shape[0]
-    multipliers = sampling.multipliers if len(sampling.multipliers) else np.full(n, n / (n - 1))
-    return _score_tiles(sparse.diags_array(np.sqrt(multipliers)) @ scores, tiles, owners)
+
+    def products(multipliers: np.ndarray, totals: sparse.csr_array) -> np.ndarray:
+        return _score_tiles(sparse.diags_array(np.sqrt(multipliers)) @ totals, tiles, owners)
+
+    if len(sampling.multipliers):
+        return products(sampling.multipliers, scores)
+    places, corrections = sampling.of_cluster, sampling.corrections
+    between = products(corrections - 1, _by_label(places, scores)[1])
+    return products(corrections[places], scores) - between
 
 
 def _score_tiles(scores: sparse.csr_array, tiles: Tiles, owners: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from latentscore.engine.information import information
 from latentscore.engine.kernels.arrays import POSTERIOR
 from latentscore.engine.layout import Layout
 from latentscore.engine.rules import Grid, Rule
+from latentscore.inference.doubts import following, of_scatter
 from latentscore.inference.replicates import refitted
 from latentscore.inference.sampling import Influence, Sampling, Spread, weighted_influence
 from latentscore.inference.scale import LinearRule, Optimum, transformed
@@ -49,6 +50,12 @@ class Uncertainty(NamedTuple):
         own = self.covariance
         moved = own.mapped(linear) if isinstance(own, Tiled) else transformed(own, linear, len(own))
         return self._replace(covariance=moved)
+
+    def plus(self, left: np.ndarray, right: np.ndarray) -> "Uncertainty":
+        """With left × right′ and its transpose added."""
+        if isinstance(own := self.covariance, Tiled):
+            return self._replace(covariance=own.plus(left, right))
+        return self._replace(covariance=own + left @ right.T + right @ left.T)
 
 
 def uncertainty_at(
@@ -84,14 +91,20 @@ def uncertainty_at(
             covariance[:size, :size] += inverse @ bend @ inverse
     elif others:  # given the covariates, the scores have a mean of 0
         covariance = block_diag(inverse, Sampling.of(runner).covariance_of(runner, others))
-    rescaling = Rescaling(model)
-
-    def moved(changes: np.ndarray) -> np.ndarray:
-        return rescaling.moved_changes(parameters.spread(changes), optimum.origin, optimum.unit)
-
+    moved = partial(Rescaling(model).moved_changes, origin=optimum.origin, unit=optimum.unit)
+    found = transformed(covariance, lambda x: moved(parameters.spread(x)), size)
+    lent, units, n = optimum.doubts.lent(), optimum.doubts.units, len(model.table)
+    if lent or units:
+        fit = model, optimum.rule, runner, parameters.spread(np.eye(size)), inverse
+        if lent:
+            known, to_rows = lent.times(np.eye(len(lent.rows))), following(lent, *fit)[1]
+            found[:n, :n] += transformed(known, lambda x: moved(to_rows(x)), len(known))
+        if units:
+            design_effect = (covariance[:size, :size] * information).sum() / max(free.sum(), 1)
+            found[:n, :n] += transformed(of_scatter(units, *fit, design_effect), moved, n)
     at_edge = blamed_at_edge(model, optimum.at_edge)
     undetermined = (parameters.spread(undetermined) != 0) | at_edge
-    return Uncertainty(transformed(covariance, moved, size), undetermined)
+    return Uncertainty(found, undetermined)
 
 
 def penalty_curvature(optimum: Optimum, parameters: ParameterMap) -> np.ndarray:

@@ -11,6 +11,7 @@ from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
 from latentscore.engine.rules import Rule
 from latentscore.exceptions import InputError
+from latentscore.inference.doubts import Doubts
 from latentscore.inference.sampling import Influence
 from latentscore.model import Kind, Model, Population
 from latentscore.model.penalty import Penalty
@@ -38,6 +39,7 @@ class Optimum(NamedTuple):
     at_edge: np.ndarray  # for each row of the parameter table
     origin: np.ndarray  # of the reported scale
     unit: np.ndarray
+    doubts: Doubts = Doubts()
 
 
 def normalise(

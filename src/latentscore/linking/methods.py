@@ -19,7 +19,8 @@ _FARTHEST, _WIDEST = 4.0, 2.0  # between the populations: in SDs, and in log SDs
 
 class Solved(NamedTuple):
     line: Line
-    errors: np.ndarray  # of the slope and the intercept
+    covariance: np.ndarray  # of the slope and the intercept
+    following: np.ndarray  # their derivatives in the new calibration's parameters
 
 
 def solve(pairs: Pairs, method: str, line: Line, kept: np.ndarray) -> Solved:
@@ -41,9 +42,12 @@ def solve(pairs: Pairs, method: str, line: Line, kept: np.ndarray) -> Solved:
         step[free] = -np.linalg.solve(total, gaps.sum(axis=0))
         if (length := abs(step / sizes).max()) < 1e-8:
             both = np.outer(kept, free).ravel()
-            errors = np.zeros(2)
-            errors[free] = _errors(gaps, slopes, pairs.covariance(terms, line)[np.ix_(both, both)])
-            return Solved(line, errors)
+            own = _covariance(gaps, slopes, pairs.covariance(terms, line)[np.ix_(both, both)])
+            covariance, inverse = np.zeros((2, 2, 2))
+            covariance[np.ix_(free, free)], inverse[np.ix_(free, free)] = own, np.linalg.inv(total)
+            return Solved(
+                line, covariance, -np.kron(kept, inverse) @ pairs.new.placed(line).slopes(terms)
+            )
         line = Line(*(line + step * min(1, 0.3 / length)).tolist())
     raise InputError(
         f"The common items do not determine a link by {method!r}. Use more of them, of different "
@@ -85,7 +89,7 @@ def _terms(pairs: Pairs, method: str, nodes: Nodes, line: Line, kept: np.ndarray
     return lambda side: (weights * side.tables(nodes.theta)).sum(axis=1) @ shapes.T
 
 
-def _errors(gaps: np.ndarray, slopes: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+def _covariance(gaps: np.ndarray, slopes: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """The error from sampling people, and that from choosing these anchors rather than others.
 
     The second is the jackknife's over anchors, less the part of it that the first explains.
@@ -95,11 +99,12 @@ def _errors(gaps: np.ndarray, slopes: np.ndarray, covariance: np.ndarray) -> np.
     inverse = np.linalg.inv(total)
     of_people = inverse @ blocks.sum(axis=(0, 2)) @ inverse.T
     if n == 1:
-        return np.sqrt(of_people.diagonal()) if covariance.any() else np.full(size, np.nan)
+        return of_people if covariance.any() else np.full((size, size), np.nan)
     with_link = slopes @ inverse @ blocks.sum(axis=0).swapaxes(0, 1)
     expected = np.einsum("jajb->jab", blocks) + slopes @ of_people @ slopes.swapaxes(1, 2)
     expected -= with_link + with_link.swapaxes(1, 2)
     without = np.linalg.pinv(total - slopes, 1e-6)
     excess = gaps[:, :, None] * gaps[:, None] - expected
-    of_items = (n - 1) / n * np.einsum("jab,jbc,jac->a", without, excess, without)
-    return np.sqrt(abs(of_people.diagonal()) + np.maximum(of_items, 0))
+    of_items = (n - 1) / n * np.einsum("jab,jbc,jdc->ad", without, excess, without)
+    most = np.outer(*[np.sqrt(of_items.diagonal().clip(0))] * 2)
+    return of_people + of_items.clip(-most, most)

@@ -15,9 +15,10 @@ from latentscore.engine.backends.threads import serial_blas
 from latentscore.estimators import MNLFA, PartialCredit
 from latentscore.exceptions import AnchorWarning, InputError, warn
 from latentscore.fit.anchors.drift import find_drift
-from latentscore.fit.anchors.pairs import Line, Pairs
+from latentscore.fit.anchors.pairs import Pairs
+from latentscore.inference.tiled import in_parts
 from latentscore.io.banks import read_bank
-from latentscore.linking.methods import METHODS, solve
+from latentscore.linking.methods import METHODS, Solved, solve
 from latentscore.model import Kind
 from latentscore.model.rescaling import Rescaling
 from latentscore.results.bank_population import as_report, to_lend
@@ -42,7 +43,7 @@ class Link:
         against the sound items, and have standard errors unless both sides are tables.
         ``probability`` is the chance that it has drifted, and ``drifted`` the verdict.
     model : estimator
-        The new model on the old scale. Its standard errors leave out the linking error.
+        The new model on the old scale. Its standard errors include the linking error.
 
     Examples
     --------
@@ -116,13 +117,14 @@ def link(
     pairs = Pairs.of(before, after, _common_items(before, after, anchors))
     with serial_blas():
         drift = find_drift(pairs, pairs.rough_line())
-        line, errors = solve(pairs, method, drift.line, ~(drift.drifted & drop_drifted))
+        solved = solve(pairs, method, drift.line, ~(drift.drifted & drop_drifted))
     if drop_drifted and (text := drift.description()):
         advice = "Choose anchors by their content." if drift.is_unclear else "They were set aside."
         warn(text + advice, AnchorWarning)
     bank = dict(zip(after.model.dimensions, to_lend(before).values(), strict=True))
-    build = partial(_on_the_old_scale, copy(new), _levels(old), line, as_report(bank))
-    slope, intercept, slope_se, intercept_se = map(float, (*line, *errors))
+    build = partial(_on_the_old_scale, copy(new), _levels(old), solved, as_report(bank))
+    errors = np.sqrt(abs(solved.covariance.diagonal()))
+    slope, intercept, slope_se, intercept_se = map(float, (*solved.line, *errors))
     return Link(method, slope, intercept, slope_se, intercept_se, drift.table, build)
 
 
@@ -181,25 +183,44 @@ def _common_items(old: Calibration, new: Calibration, anchors: Any) -> list[Any]
     return names
 
 
-def _on_the_old_scale(new: Any, levels: Any, line: Line, reports: dict[str, pd.DataFrame]) -> Any:
+def _on_the_old_scale(
+    new: Any, levels: Any, solved: Solved, reports: dict[str, pd.DataFrame]
+) -> Any:
     linked = copy(_as_model(new, levels=levels))
-    calibration = calibration_of(linked)
+    calibration, (line, covariance, following) = calibration_of(linked), solved
     origin, unit = np.array([[-line.intercept / line.slope]]), np.array([1 / line.slope])
     rescaling, training = Rescaling(calibration.model), calibration.training
-    if uncertainty := calibration.known_uncertainty:
-        uncertainty = uncertainty.mapped(partial(rescaling.moved_changes, origin=origin, unit=unit))
+
+    def values_at(slope: float, intercept: float) -> np.ndarray:
+        moves = np.array([[-intercept / slope]]), np.array([1 / slope])
+        return rescaling.moved(calibration.model.values, *moves)
+
+    if uncertainty := calibration.uncertainty_if_any():
+        moved = partial(rescaling.moved_changes, origin=origin, unit=unit)
+        step = 1e-5 * abs(line.slope)
+        changes = [values_at(*(line + x)) - values_at(*(line - x)) for x in step * np.eye(2)]
+        tangents = np.transpose(changes) / (2 * step)
+        # The line rests on the same estimates that it moves.
+        own, roots = in_parts(uncertainty.covariance)
+        with_line = moved(own @ following.T + roots @ (following @ roots).T)
+        uncertainty = uncertainty.mapped(moved).plus(
+            tangents, with_line + tangents @ covariance / 2
+        )
+    errors = {"slope_variance": covariance[0, 0], "intercept_variance": covariance[1, 1]}
+    report = pd.DataFrame([line]).assign(**errors, covariance=covariance[0, 1])
+    if (shared := calibration.reports.get("shared_marks")) is not None:
+        variances = shared[["variance", "absorbed"]] * line.slope**2
+        reports = reports | {"shared_marks": shared.assign(**variances)}
     if training:
         at = training.optimum
         at = at._replace(origin=at.origin + at.unit * origin, unit=at.unit * unit)
         training = training._replace(optimum=at)
     linked.calibration_ = replace(
         calibration,
-        model=calibration.model.with_values(
-            rescaling.moved(calibration.model.values, origin, unit)
-        ),
+        model=calibration.model.with_values(values_at(*line)),
         population=calibration.population.moved(origin, unit),
         training=training,
         known_uncertainty=uncertainty,
-        reports=calibration.reports | reports | {"link": pd.DataFrame([line])},
+        reports=calibration.reports | reports | {"link": report},
     )
     return linked

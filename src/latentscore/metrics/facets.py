@@ -104,6 +104,8 @@ def separation(
             calibration.scorer, "wle", "average", calibration.n_jobs, people.sample
         )
         score, se = scores.to_numpy()[people.rows, :2].T
+        if shared := calibration.shared_marks:
+            se = shared.errors(se, people.sample.answers.take(people.rows), np.inf)
         spread = _spread(score, se, people.weights[people.rows])
         rows.insert(0, ("person", *spread, np.nan, np.nan, np.nan))
     names = ["facet", "n", "sd", "rmse", "separation", "strata", "reliability"]

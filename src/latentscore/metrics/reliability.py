@@ -8,7 +8,7 @@ import pandas as pd
 
 from latentscore.data import Sample
 from latentscore.data.checks import check_choice
-from latentscore.data.coded import compact
+from latentscore.data.coded import Coded, Dense, compact
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.modes import inverse
 from latentscore.exceptions import InputError
@@ -17,7 +17,7 @@ from latentscore.metrics.groups.labels import group_index, group_labels
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Model
 from latentscore.model.population import moment_sums, with_common_prior
-from latentscore.results.calibration import calibration_of
+from latentscore.results.calibration import Calibration, calibration_of
 from latentscore.results.labels import chosen_items, design_at
 from latentscore.score.estimates import METHODS, score_frame
 
@@ -76,9 +76,12 @@ def reliability(
     calibration = calibration_of(model)
     core, chosen = calibration.model, sorted(chosen_items(items, calibration.schema))
     dimensions = pd.Index(core.dimensions, name="dimension")
+    no_values = np.zeros((1, 0)), np.zeros(len(core.items), bool)
+    every_item = Dense(np.isin([range(len(core.items))], chosen) - 1, *no_values)
     if calibration.training is None and all(v is None for v in (X, covariates, by, sample_weight)):
         common = with_common_prior(core, calibration.population)
         marginal = _marginal(common, chosen, design_at(calibration.schema), np.ones(1))
+        marginal = _net_of_shared_marks(calibration, marginal, every_item, np.ones(1))
         return pd.DataFrame({"marginal": marginal, "empirical": np.nan, "n": 0.0}, dimensions)
 
     people = Respondents.of(model, X, covariates, sample_weight)
@@ -88,13 +91,16 @@ def reliability(
     def within(rows: np.ndarray) -> pd.DataFrame:
         weights, records = people.weights[rows], []
         marginals = _marginal(core, chosen, people.sample.design[rows], weights)
+        marginals = _net_of_shared_marks(calibration, marginals, every_item, np.ones(1))
         for name, marginal in zip(core.dimensions, marginals, strict=True):
             score, se = (scores[column].to_numpy()[rows] for column in (name, f"{name}_se"))
             kept = np.isfinite(score) & np.isfinite(se)
             n = people.counts[rows][kept].sum()
-            records.append(
-                (marginal, _empirical(score[kept], se[kept], weights[kept], n, method), n)
-            )
+            empirical = _empirical(score[kept], se[kept], weights[kept], n, method)
+            if calibration.shared_marks and n:
+                answers = sample.answers.take(rows[kept])
+                empirical = _net_of_shared_marks(calibration, empirical, answers, weights[kept])
+            records.append((marginal, empirical, n))
         return pd.DataFrame(records, dimensions, ["marginal", "empirical", "n"])
 
     if by is None:
@@ -105,6 +111,17 @@ def reliability(
         raise InputError("by is missing for everyone.")
     groups = {name: within(people.rows[codes == code]) for code, name in enumerate(names)}
     return pd.concat(groups, names=list(group_index(names, labels).names), sort=False)
+
+
+def _net_of_shared_marks(
+    calibration: Calibration, assumed: Any, answers: Coded, weights: np.ndarray
+) -> Any:
+    """From the reliability that is `assumed` for independent marks."""
+    if not (shared := calibration.shared_marks):
+        return assumed
+    lost = np.average(shared.in_scores(answers), weights=weights) - shared.absorbed
+    variance = calibration.population.covariances.item()
+    return assumed * (variance - shared.absorbed) / (variance + assumed * lost)
 
 
 def _with_only(sample: Sample, items: list[int]) -> Sample:

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtri, stdtrit
 
 from latentscore.data import Sample, Schema
+from latentscore.data.item_design import crossed_facets
 from latentscore.engine.backends.datasets import Dataset, InMemory, UserData
 from latentscore.engine.backends.reading import encode
 from latentscore.engine.backends.runner import Runner
@@ -20,6 +21,7 @@ from latentscore.inference.covariance import Uncertainty, scaled_uncertainty
 from latentscore.inference.exploratory.criteria import CRITERIA
 from latentscore.inference.rotation import through_the_rotation
 from latentscore.inference.scale import Optimum
+from latentscore.inference.shared_marks import SharedMarks
 from latentscore.inference.tiled import Tiled
 from latentscore.model import Model, Population
 from latentscore.model.population import with_common_prior
@@ -144,7 +146,16 @@ class Calibration:
 
     @property
     def is_robust(self) -> bool:
-        return self.statistics is not None and self.statistics.errors != "information"
+        has_design = self.statistics is not None and self.statistics.errors != "information"
+        return has_design or "shared_marks" in self.reports
+
+    @cached_property
+    def shared_marks(self) -> SharedMarks | None:
+        if (report := self.reports.get("shared_marks")) is None:
+            return None
+        facets = crossed_facets(self.reports["item_covariates"])
+        levels = np.array([facets[name] for name in report["facet"]])
+        return SharedMarks(levels, report["variance"].to_numpy(), report["absorbed"].iloc[0])
 
     @property
     def error_df(self) -> float:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import stdtr
+from scipy.special import stdtr, stdtrit
 
 from latentscore.data.checks import check_confidence
-from latentscore.data.item_design import item_design
+from latentscore.data.item_design import item_design, scattering_units
 from latentscore.data.items.coding import places
 from latentscore.data.tables.cells import key_of
 from latentscore.exceptions import InputError
@@ -49,10 +49,10 @@ class Estimates(NamedTuple):
         variances = np.diagonal(self.covariance)
         return np.sqrt(np.where(self.undetermined | (variances < 1e-12), np.nan, variances))
 
-    def columns(self, calibration: Calibration, confidence: float) -> dict[str, np.ndarray]:
+    def columns(self, df: float, confidence: float) -> dict[str, np.ndarray]:
         check_confidence(confidence)
         values, se = self.values, self.errors
-        margin = calibration.critical_value(confidence) * se
+        margin = stdtrit(df, 0.5 + confidence / 2) * se
         return {"estimate": values, "se": se, "ci_low": values - margin, "ci_high": values + margin}
 
 
@@ -99,8 +99,9 @@ def difficulty_effects(calibration: Calibration, confidence: float) -> pd.DataFr
     design, raw = item_design(facets.covariates, facets.difficulty)
     effects = _effects(calibration, raw)
     z = effects.values / effects.errors
-    tests = {"z": z, "p_value": 2 * stdtr(calibration.error_df, -np.abs(z))}
-    columns = effects.columns(calibration, confidence) | tests
+    units = scattering_units(facets.covariates, facets.difficulty)
+    df = min([calibration.error_df, *(left for _, left in units)])
+    columns = effects.columns(df, confidence) | {"z": z, "p_value": 2 * stdtr(df, -np.abs(z))}
     return pd.DataFrame(columns, pd.Index(design.names, name="term"))
 
 
@@ -119,7 +120,8 @@ def step_parameters(calibration: Calibration, confidence: float) -> pd.DataFrame
             sparse.csr_array(steps) @ sparse.eye_array(len(model.table), format="csr")[rows]
         )
         labels += [(name, codings[j].categories[k]) for k in item.form.categories]
-    columns = Estimates.of(calibration, sparse.vstack(slopes)).columns(calibration, confidence)
+    estimates = Estimates.of(calibration, sparse.vstack(slopes))
+    columns = estimates.columns(calibration.error_df, confidence)
     names, categories = (object_array(list(part)) for part in zip(*labels, strict=True))
     return pd.DataFrame({"steps": names, "category": categories} | columns)
 
@@ -132,7 +134,7 @@ def summary_tables(calibration: Calibration, confidence: float) -> dict[str, pd.
             difficulty_effects(calibration, confidence).drop(columns="z").reset_index()
         )
     elif facets.sets:
-        columns = _difficulties(calibration).columns(calibration, confidence)
+        columns = _difficulties(calibration).columns(calibration.error_df, confidence)
         tables["Difficulty"] = pd.DataFrame(
             {"item": object_array(calibration.item_names)} | columns
         )

@@ -26,7 +26,10 @@ _REPORTS_BEFORE = {
     "rows_left_out": "Rows left out",
     "stated_priors": "Normal priors",
 }
-_REPORTS_AFTER = {"priors": "Held by a prior, as the data do not determine them"}
+_REPORTS_AFTER = {
+    "priors": "Held by a prior, as the data do not determine them",
+    "shared_marks": "What a person's marks share beyond the trait; the errors allow for it",
+}
 ERRORS = {
     "information": "from the observed information",
     "sandwich": "sandwich errors, for the sampling weights",
@@ -167,6 +170,8 @@ def _facts(calibration: Calibration, confidence: float) -> dict[str, str]:
         facts["Reversed"] = listed(mirrored, _MOST_NAMES, str)
     if statistics is None:
         return facts | {"Parameters": "given, not fitted"}
+    is_plain = statistics.errors == "information" and calibration.is_robust
+    errors = "sandwich errors, for dependent marks" if is_plain else ERRORS[statistics.errors]
     facts |= {
         "People": f"{statistics.n:,.0f}",
         "Log-likelihood": (
@@ -176,7 +181,7 @@ def _facts(calibration: Calibration, confidence: float) -> dict[str, str]:
         "AIC, BIC": f"{statistics.aic:,.1f}, {statistics.bic:,.1f}",
         "Converged": f"{'yes' if statistics.converged else 'NO'}, {statistics.n_iter} iterations",
         "Scale": _scale(calibration),
-        "Standard errors": f"{ERRORS[statistics.errors]}; {confidence:.0%} intervals",
+        "Standard errors": f"{errors}; {confidence:.0%} intervals",
     }
     if abs(statistics.weight_factor - 1) > 1e-9:
         scaled = statistics.loglik * statistics.weight_factor
@@ -215,7 +220,7 @@ def _notes(calibration: Calibration, sections: dict[str, pd.DataFrame]) -> list[
         notes.append(
             "With so many items, the standard errors come from each item's own block of the "
             "observed information. They allow for the people's unknown traits, and for error in "
-            "the latent distribution and the scale, but for no other covariance between items."
+            "the latent distribution and in the scale of each loosely joined set of items."
         )
     if calibration.follows_search:
         notes.append(

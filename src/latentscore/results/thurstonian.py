@@ -39,7 +39,8 @@ def median_thresholds(calibration: Calibration, confidence: float) -> pd.DataFra
         rows += numbers
     chosen = sparse.eye_array(len(values), format="csr")[rows]
     found = Estimates.of(calibration, sparse.block_diag(slopes, "csr") @ chosen)
-    columns = found._replace(values=np.concatenate(estimates)).columns(calibration, confidence)
+    found = found._replace(values=np.concatenate(estimates))
+    columns = found.columns(calibration.error_df, confidence)
     return pd.DataFrame(
         {"item": object_array(names), "category": object_array(categories)} | columns
     )

@@ -11,6 +11,7 @@ from latentscore.data import Sample
 from latentscore.data.checks import check_choice
 from latentscore.engine.scoring import Scorer
 from latentscore.exceptions import InputError
+from latentscore.inference.shared_marks import SharedMarks
 from latentscore.model.bifactor import groups_mimic_general
 from latentscore.model.random_effects import row_by_row
 from latentscore.results.calibration import Calibration, calibration_of
@@ -131,8 +132,20 @@ def estimate(
     calibration = calibration_of(model)
     scorer = calibration.scorer if impact else calibration.scorer_without_impact
     frame: Any = partial(score_frame, scorer, method, combine, calibration.n_jobs)
+    if shared := calibration.shared_marks:
+        has_prior = method in ("eap", "map")
+        variance = calibration.population.covariances.item() if has_prior else np.inf
+        frame = partial(_with_shared_marks, frame, shared, variance)
     frame = frame if X is None else within_range(calibration, frame)
     return calibration.dataset(X, covariates).per_person(frame)
+
+
+def _with_shared_marks(
+    frame_of: Any, shared: SharedMarks, prior_variance: float, sample: Sample
+) -> pd.DataFrame:
+    frame = frame_of(sample)
+    frame.isetitem(1, shared.errors(frame.iloc[:, 1].to_numpy(), sample.answers, prior_variance))
+    return frame
 
 
 def score_alone(calibration: Calibration, sample: Sample, method: str, impact: bool) -> np.ndarray:

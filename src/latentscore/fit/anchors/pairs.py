@@ -16,6 +16,7 @@ from latentscore.data import ItemCoding
 from latentscore.data.messages import listed, shown
 from latentscore.data.tables.cells import key_of
 from latentscore.exceptions import InputError
+from latentscore.inference.tiled import in_parts
 from latentscore.model import Model
 from latentscore.results.calibration import Calibration
 from latentscore.results.labels import design_at
@@ -84,10 +85,17 @@ class Side:
 
     def covariance(self, terms: Callable[["Side"], np.ndarray]) -> np.ndarray:
         """Of (items, 2) values that each depend on one item's parameters; flat, item by item."""
-        size, values = 2 * len(self.items), self.model.values
         if not self.has_errors:
-            return np.zeros((size, size))
-        covariance, undetermined = self.calibration.uncertainty()
+            return np.zeros((2 * len(self.items),) * 2)
+        (covariance, undetermined), slopes = self.calibration.uncertainty(), self.slopes(terms)
+        unknown = slopes[:, np.flatnonzero(undetermined)].toarray()
+        own, roots = in_parts(covariance)
+        roots = np.hstack([slopes @ roots, np.sqrt(_UNDETERMINED_VARIANCE) * unknown])
+        return slopes @ (slopes @ own).T + roots @ roots.T
+
+    def slopes(self, terms: Callable[["Side"], np.ndarray]) -> sparse.csr_array:
+        """Of such values, in the rows of the parameter table."""
+        size, values = 2 * len(self.items), self.model.values
         rows, here = [self.model.table.of_item(j) for j in self.items], terms(self)
         slopes = sparse.csr_array((size, len(values)))
         for k in range(max(map(len, rows))):  # every item's kth parameter at once
@@ -97,8 +105,7 @@ class Side:
             change = (terms(replace(self, model=self.model.with_values(nudged))) - here)[owners]
             places = (2 * owners[:, None] + [0, 1]).ravel(), moved.repeat(2)
             slopes += sparse.csr_array(((change / steps[:, None]).ravel(), places), slopes.shape)
-        unknown = slopes[:, np.flatnonzero(undetermined)].toarray()
-        return slopes @ (slopes @ covariance).T + _UNDETERMINED_VARIANCE * unknown @ unknown.T
+        return slopes
 
 
 class Nodes(NamedTuple):

@@ -37,7 +37,7 @@ def diagnose(calibration: Calibration, solution: Solution) -> None:
             "differences between models.",
             ConvergenceWarning,
         )
-    if calibration.is_robust and not runner.frequency_weights:
+    if calibration.fitted_people().dataset.weighted and not runner.frequency_weights:
         warn_of_counts(calibration.model, runner)
     _warn_of_odd_items(calibration, runner)
     if "priors" in calibration.reports:

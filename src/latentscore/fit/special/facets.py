@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 
 from latentscore.data import Schema
-from latentscore.data.item_design import covariates_of
+from latentscore.data.item_design import covariates_of, crossed_facets
 from latentscore.engine.backends.runner import Runner
 from latentscore.exceptions import InputError
+from latentscore.fit.optimiser import Solution
+from latentscore.inference.shared_marks import SharedMarks
 from latentscore.model import Model
 from latentscore.model.families import Tally
 from latentscore.model.items import item_types
@@ -44,6 +47,18 @@ def with_facets(
             _check_ends(schema, members, tallies)
     spread = [t.counts.sum() - t.counts.max(initial=0) for t in tallies]
     return with_ties(model, schema, facets, np.array(spread))
+
+
+def shared_marks_report(facets: Facets, solution: Solution) -> dict[str, pd.DataFrame]:
+    """The facets within whose levels a person's marks share more than θ."""
+    if not (levels := crossed_facets(facets.covariates) if facets.covariates.size else {}):
+        return {}
+    fit = solution.model, solution.rule, solution.problem.runner
+    if not (found := SharedMarks.of(np.array(list(levels.values())), *fit)):
+        return {}
+    report = pd.DataFrame({"facet": list(levels), "variance": found.variances})
+    report = report.assign(absorbed=found.absorbed)[found.variances > 0]
+    return {"shared_marks": report.reset_index(drop=True)}
 
 
 def _check_styles(model: Model, members: list[int]) -> None:

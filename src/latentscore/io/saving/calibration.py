@@ -44,8 +44,11 @@ def _covariance_to_dict(calibration: Calibration) -> dict[str, Any] | None:
         return None
     covariance, undetermined = uncertainty
     if isinstance(covariance, Tiled):
-        tiles = _as_text(covariance.entries)
-        return {"undetermined": np.flatnonzero(undetermined).tolist(), "tiles": tiles}
+        parts = {
+            "tiles": _as_text(covariance.entries),
+            "roots": [*map(_as_text, covariance.roots.T.copy())],
+        }
+        return {"undetermined": np.flatnonzero(undetermined).tolist()} | parts
     rows = np.flatnonzero(np.diagonal(covariance))
     lower: Any = [covariance[row, rows[: k + 1]] for k, row in enumerate(rows)]
     if len(rows) > _MOST_SPELLED_ROWS:
@@ -126,6 +129,8 @@ def _report(name: str, saved: Any) -> pd.DataFrame:
         is_sound = "reached_best" in table and table["reached_best"].dtype == bool
     elif is_sound and name == "not_estimable":
         is_sound = list(table) == ["item", "term"]
+    elif is_sound and name == "shared_marks":
+        is_sound = list(table) == ["facet", "variance", "absorbed"] and not table.empty
     require(is_sound, f"table for the report {name!r}", saved)
     return table
 
@@ -133,10 +138,13 @@ def _report(name: str, saved: Any) -> pd.DataFrame:
 def _covariance(saved: Any, model: Model) -> Uncertainty:
     size = len(model.table)
     if isinstance(saved, dict) and "tiles" in saved:
-        undetermined, tiles = read_fields(saved, "undetermined", "tiles")
+        undetermined, tiles, roots = read_fields(
+            {"roots": []} | saved, "undetermined", "tiles", "roots"
+        )
         tiled = Tiled(model.table)
         tiled.entries[:] = _from_text(tiles, len(tiled.entries))
-        require(bool(np.isfinite(tiled.entries).all()), "covariance", tiles)
+        tiled.roots = np.reshape([_from_text(x, size) for x in exactly(list, roots)], (-1, size)).T
+        require(bool(np.isfinite(np.append(tiled.entries, tiled.roots)).all()), "covariance", tiles)
         return Uncertainty(tiled, np.isin(np.arange(size), _row_numbers(undetermined, size)))
     rows, undetermined, lower = read_fields(saved, "rows", "undetermined", "lower_triangle")
     rows, undetermined = _row_numbers(rows, size), _row_numbers(undetermined, size)

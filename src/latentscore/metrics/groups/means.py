@@ -52,8 +52,8 @@ def group_means(model: Any, by: Any) -> pd.DataFrame:
     Averages of scores are drawn towards the overall mean, and their usual errors are too small.
     These are estimates of the means themselves: the model is fitted again with a free mean for
     each group, the same DIF and no shrinkage. The errors allow for the survey's design, for the
-    item parameters and, after a DIF search, for doubt about the anchors. A group that lies within
-    one cluster has none.
+    item parameters, for a link and, after a DIF search, for doubt about the anchors. A group that
+    lies within one cluster has none.
 
     Parameters
     ----------
@@ -106,6 +106,10 @@ def group_means(model: Any, by: Any) -> pd.DataFrame:
         variances[_in_one_cluster(runner, groups.indicators)] = np.nan
     variances += _of_the_anchors(calibration, rows - runner.totals.design_mean, groups.design)
     means = (means - fit.origin) / fit.unit
+    if "covariance" in (link := calibration.reports.get("link", {})):
+        slope, intercept, of_slope, of_intercept, between = link.iloc[0]
+        own = (means - intercept) / slope
+        variances += of_slope * own**2 + 2 * between * own + of_intercept
     columns: dict[str, np.ndarray] = {}
     for d, name in enumerate(fit.scaled.dimensions):
         known = 1.0 if d in _with_means(calibration.model) else np.nan
@@ -201,7 +205,8 @@ def _with_free_means(
         else:
             origin[:, freedom.dimensions] = -mean
     unit *= np.sign(scaled.unit * optimum.unit)  # and its direction, which a rotation may have set
-    return _Fit(optimum_of(solution, scaled), scaled.model, "marginal", origin * unit, unit)
+    optimum = optimum_of(solution, scaled)._replace(doubts=optimum.doubts)
+    return _Fit(optimum, scaled.model, "marginal", origin * unit, unit)
 
 
 def _membership(block: Block, indicators: Indicators) -> np.ndarray:

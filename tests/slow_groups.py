@@ -1,12 +1,11 @@
 """Slow, obvious likelihoods and scores for rows in groups, from a table of parameters."""
 
+from functools import lru_cache
 from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp, softmax
-from scipy.stats import norm
-from slow_reference import Reference
+from slow_reference import Reference, logsumexp, softmax
 
 
 class GroupReference:
@@ -32,15 +31,17 @@ class GroupReference:
         )
         self.means = self.rows.value("mean", 0, None, "theta")
         self.sds = np.exp(self.rows.value("log_variance", 0, None, "theta") / 2)
+        self.group = lru_cache(1)(self._group)
 
-    def group(self, label):
+    def _group(self, label):
         """log P(answers), the effects' posterior, and the rows' posteriors given the effects."""
         rows = self.groups[label]
         centres = self.means[rows, None] + self.regressors[rows] @ self.effects.T
-        joint = norm.logpdf(self.theta, centres[..., None], self.sds[rows, None, None])
+        sds = self.sds[rows, None, None]
+        joint = -(((self.theta - centres[..., None]) / sds) ** 2 + np.log(2 * np.pi * sds**2)) / 2
         joint += self.log_likelihoods[rows, None] + np.log(self.theta[1] - self.theta[0])
         logs = self.log_prior + logsumexp(joint, axis=2).sum(axis=0)
-        return logsumexp(logs), softmax(logs), softmax(joint, axis=2)
+        return logsumexp(logs, axis=0), softmax(logs), softmax(joint, axis=2)
 
     def theta_moments(self, label):
         """The posterior mean and covariance of the group's θ values."""

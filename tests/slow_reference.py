@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy import optimize
 from scipy.linalg import null_space, orth
-from scipy.special import expit, gammaln, logit, logsumexp, softmax
-from scipy.stats import nbinom, norm
+from scipy.special import expit, gammaln, logit
+from scipy.stats import nbinom
 
 
 class Reference:
@@ -29,6 +29,7 @@ class Reference:
         self.styles, self.weights = styles or {}, 1.0
         self.items = {row["item"]: row for row in self.rows if row["item"] is not None}
         self.dimensions = list(dict.fromkeys(table.loc[table["kind"] == "mean", "dimension"]))
+        self.has_shape = (table["kind"] == "shape").any()
         self.n_classes = 1 + max(row["class"] for row in self.rows)
         self.n_points = n_points or {1: 241, 2: 61, 3: 29, 4: 27}[len(self.dimensions)]
         self.answers = {item: X[item].to_numpy(float) for item in self.items}
@@ -40,6 +41,8 @@ class Reference:
         self.terms = {"1": np.ones(len(X))}
         for term in set(table["term"]) - {"1"}:
             self.terms[term] = covariates[term.split(":")].to_numpy(float).prod(axis=1)
+        terms = np.transpose(list(self.terms.values()))
+        self.patterns = np.unique(terms, return_inverse=True, axis=0)[1].ravel()
         self.effects, self.holds_z = {}, False
         for number, row in enumerate(self.rows):
             key = (row["kind"], row["class"], row["item"], row["dimension"], row["category"])
@@ -54,9 +57,11 @@ class Reference:
         return other
 
     def in_z(self):
-        """The same model, with Fisher's z of partial correlations in place of plain ones."""
+        """The same model, with Fisher's z of partial correlations and the logs of dispersions."""
         other = self.at(self.values.copy())
         other.holds_z = True
+        is_dispersion = (self.table["kind"] == "dispersion").to_numpy()
+        other.values[is_dispersion] = np.log(self.values[is_dispersion])
         for i, j in zip(*np.triu_indices(len(self.dimensions), 1), strict=True):
             key = ("correlation", 0, None, f"{self.dimensions[i]},{self.dimensions[j]}", None)
             other.values[self.effects[key][0][0]] = self._baseline_z(i, j, 0)
@@ -78,13 +83,18 @@ class Reference:
         other = copy.copy(self)
         other.answers = {item: own[rows] for item, own in self.answers.items()}
         other.terms = {term: own[rows] for term, own in self.terms.items()}
+        other.patterns = self.patterns[rows]
         return other
+
+    def _kinds(self):
+        """The first person with each pattern of covariates, and everyone's place among those."""
+        return np.unique(self.patterns, return_index=True, return_inverse=True)[1:]
 
     def value(self, kind, c=0, item=None, dimension=None, category=None):
         """A quantity of the model for each person."""
         total = np.zeros(len(self))
         for number, term in self.effects.get((kind, c, item, dimension, category), []):
-            total = total + self.values[number] * self.terms[term]
+            total += self.values[number] * self.terms[term]
         return total
 
     def class_priors(self):
@@ -153,23 +163,24 @@ class Reference:
             if ("loading", c, item, d, None) in self.effects
         }
 
-    def log_density(self, item, answers, theta, c=0):
-        """(people, nodes); 0 where there is no answer."""
+    def log_density(self, item, answers, theta, c=0, who=slice(None)):
+        """(answers, nodes); 0 where there is no answer. `who` picks a person for each answer."""
         y, item_type = answers[:, None], self.items[item]["item_type"]
         if item_type in ("normal", "count", "negative_binomial"):
             eta = self.value("intercept", c, item)[:, None]
-            eta = eta + sum(self._loaded(item, theta, c).values())
+            eta = (eta + sum(self._loaded(item, theta, c).values()))[who]
             if item_type == "count":
                 result = y * eta - np.exp(eta) - gammaln(y + 1)
             elif item_type == "negative_binomial":
-                size = 1 / self.value("dispersion", c, item)[:, None]
+                stated = self.value("dispersion", c, item)[who, None]
+                size = np.exp(-stated) if self.holds_z else 1 / stated
                 result = nbinom.logpmf(y, size, size / (size + np.exp(eta)))
             else:
-                variance = np.exp(self.value("log_residual_variance", c, item))[:, None]
+                variance = np.exp(self.value("log_residual_variance", c, item))[who, None]
                 result = -((y - eta) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
         else:
-            pairs = zip(self.categories[item], self.probabilities(item, theta, c), strict=True)
-            result = np.log(sum((y == k) * p for k, p in pairs) + 1e-300)
+            chosen, people = (y == self.categories[item]).argmax(axis=1), np.arange(len(self))[who]
+            result = np.log(self.probabilities(item, theta, c)[chosen, people] + 1e-300)
         return np.where(np.isnan(y), 0.0, result)
 
     def log_likelihood(self, theta, c=0):
@@ -177,7 +188,7 @@ class Reference:
 
     def log_shape(self, z):
         """The log density of standardised points, up to a constant."""
-        if not (self.table["kind"] == "shape").any():
+        if not self.has_shape:
             return -(z**2).sum(axis=1) / 2
         logits, means, log_sds = (
             np.array(
@@ -194,7 +205,7 @@ class Reference:
         shares, sds = softmax(logits), np.exp(log_sds)
         centre = shares @ means
         raw = centre + z * np.sqrt(shares @ ((means - centre) ** 2 + sds**2))
-        return np.log(norm.pdf(raw, means, sds) @ shares + 1e-300)
+        return np.log(np.exp(-(((raw - means) / sds) ** 2) / 2) @ (shares / sds) + 1e-300)
 
     def _joint(self, c):
         """An even grid over each person's prior, and log P(class, node, answers) on it."""
@@ -204,11 +215,15 @@ class Reference:
         z = z.reshape(-1, len(self.dimensions))
         z = z[(z**2).sum(axis=1) <= reach**2]
         log_weights = self.log_shape(z)
-        log_weights -= logsumexp(log_weights)
-        mean, covariance = self.prior(c)
+        log_weights -= logsumexp(log_weights, axis=0)
+        firsts, who = self._kinds()
+        few = self.people(firsts)
+        mean, covariance = few.prior(c)
         theta = mean[:, None] + z @ np.linalg.cholesky(covariance).transpose(0, 2, 1)
-        share = np.log(self.class_priors()[:, [c]])
-        return theta, share + log_weights + self.log_likelihood(theta, c)
+        joint = (np.log(few.class_priors()[:, [c]]) + log_weights)[who]
+        for item, y in self.answers.items():
+            joint += few.log_density(item, y, theta, c, who)
+        return theta[who], joint
 
     def _by_class(self):
         return np.column_stack([logsumexp(self._joint(c)[1], 1) for c in range(self.n_classes)])
@@ -250,22 +265,26 @@ class Reference:
         def equation(theta):
             gradient = _local(height, theta)[1]
             if method == "wle":
-                information, bias = self._fisher(theta, c)
+                (information,), (bias,) = self._fisher(theta[None], c)
                 gradient = gradient + np.einsum("ij,ijk->k", np.linalg.inv(information), bias) / 2
             return gradient
 
-        start = optimize.minimize(lambda t: -height(t[None], True)[0], mean).x
+        start = optimize.minimize(
+            lambda theta: _local(lambda points: -height(points, True), theta)[:2], mean, jac=True
+        ).x
         if method == "wle" and len(mean) == 1:  # the weighted likelihood can have several peaks
             grid = start + np.linspace(-3, 3, 25)[:, None]
-            weights = np.log([self._fisher(theta, c)[0].item() for theta in grid]) / 2
+            weights = np.log(self._fisher(grid, c)[0].ravel()) / 2
             start = grid[np.argmax(height(grid) + weights)]
         theta = optimize.root(equation, start, options={"eps": 1e-8, "factor": 1}).x
         assert np.abs(equation(theta)).max() < 1e-4, "the reference found no root"
-        curvature = self._fisher(theta, c)[0] if method == "wle" else -_local(height, theta)[2]
+        curvature = -_local(height, theta)[2]
+        if method == "wle":
+            (curvature,), _ = self._fisher(theta[None], c)
         return theta, np.sqrt(np.diag(np.linalg.inv(curvature)))
 
-    def _fisher(self, theta, c):
-        """One person's Σ P′P′/P and Σ P″P′/P, over every possible answer (Warm, 1989)."""
+    def _fisher(self, thetas, c):
+        """One person's Σ P′P′/P and Σ P″P′/P at each θ, over every possible answer (Warm, 1989)."""
         information = bias = 0.0
         for item, (answer,) in self.answers.items():
             if np.isnan(answer):
@@ -278,12 +297,14 @@ class Reference:
             elif self.items[item]["item_type"] == "normal":
                 possible, width = answer + np.arange(-100, 101) * 0.15, 0.15
 
-            def chances(points, item=item, possible=possible):
-                return np.exp(self.log_density(item, possible, points[None], c)).T
+            def chances(moves, item=item, possible=possible):
+                points = (moves[:, None] + thetas).reshape(1, -1, thetas.shape[1])
+                logs = self.log_density(item, possible, points, c)
+                return np.exp(logs).T.reshape(len(moves), len(thetas), len(possible))
 
-            p, first, second = _local(chances, theta)
-            information += width * np.einsum("ia,ja->ij", first, first / (p + 1e-200))
-            bias += width * np.einsum("ija,ka->ijk", second, first / (p + 1e-200))
+            p, first, second = _local(chances, np.zeros(thetas.shape[1]))
+            information += width * np.einsum("ita,jta->tij", first, first / (p + 1e-200))
+            bias += width * np.einsum("ijta,kta->tijk", second, first / (p + 1e-200))
         return information, bias
 
     def population(self):
@@ -360,8 +381,7 @@ class Reference:
 
     def _pulls(self, constraints, weights):
         """How each person's weight moves the constraints."""
-        patterns = np.transpose(list(self.terms.values()))
-        _, firsts, pattern = np.unique(patterns, return_index=True, return_inverse=True, axis=0)
+        firsts, pattern = self._kinds()
 
         def at(step, person):
             other = copy.copy(self)
@@ -369,6 +389,20 @@ class Reference:
             return constraints(other)
 
         return np.array([(at(0.01, i) - at(-0.01, i)) / 0.02 for i in firsts])[pattern]
+
+
+# These two are several times as quick as scipy's.
+
+
+def logsumexp(logs, axis):
+    top = logs.max(axis, keepdims=True)
+    return top.squeeze(axis) + np.log(np.exp(logs - top).sum(axis))
+
+
+def softmax(logs, axis=0):
+    logs = np.asarray(logs)
+    odds = np.exp(logs - logs.max(axis, keepdims=True))
+    return odds / odds.sum(axis, keepdims=True)
 
 
 def _local(function, x, step=1e-3):

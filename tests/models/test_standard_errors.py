@@ -9,7 +9,7 @@ from latentscore import MixedPCM, MultidimPCM, PartialCredit, TwoPL
 
 
 def baseline(slow, kind):
-    return slow.values[(slow.table["kind"] == kind) & (slow.table["term"] == "1")]
+    return slow.values[[(row["kind"], row["term"]) == (kind, "1") for row in slow.rows]]
 
 
 def centred(slow):

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from engine.internals import derivatives
+from models import exam_cases
 from models.cases import (
     TYPES,
     Case,
@@ -21,9 +22,13 @@ from models.cases import (
     two_classes,
 )
 from numpy.testing import assert_allclose
+from slow_groups import GroupReference
 from slow_reference import Reference
 
-from latentscore import MNLFA, MixedPCM, MultidimPCM, PartialCredit, TwoPL
+from latentscore import MNLFA, Bifactor, MixedPCM, MultidimPCM, PartialCredit, ThreePL, TwoPL
+from latentscore.adaptive import kernels
+from latentscore.data import coded
+from latentscore.engine import blocks
 
 # Without the JIT, numpy remarks on the hash keys, which wrap round on purpose.
 pytestmark = pytest.mark.filterwarnings("ignore:overflow encountered in scalar add")
@@ -42,6 +47,10 @@ TINY = {
     "graded": lambda: moderated(["graded", "gpcm", "binary", "graded"]),
     "threshold dif": lambda: moderated(["gpcm", "pcm", "pcm"], threshold_dif=True),
     "numeric": lambda: moderated(["normal", "count", "graded"]),
+    "overdispersed": lambda: moderated(["negative_binomial", "binary", "negative_binomial"]),
+    "flexible": lambda: moderated(["graded", "gpcm"] * 2, distribution="flexible"),
+    "guessing": lambda: (ThreePL(), *exam_cases.exam(["3pl"] * 6, 30)),
+    "exam": lambda: exam_cases.moderated(["3pl", "4pl", "nominal", "sequential"], n=30),
     "two factors": lambda: moderated(
         ["graded", "normal", "count", "gpcm", "graded"],
         factors={"a": ["q0", "q1", "q2", "q3"], "b": ["q0", "q1", "q4"]},
@@ -139,6 +148,82 @@ def test_interpolated_posteriors():
     (interpolated, direct), _, _ = derivatives(case.model)
     assert case.model.loglik_ == pytest.approx(case.reference().marginal().sum(), abs=1e-4)
     assert 0 < np.abs(interpolated - direct).max() < 1e-5 < np.abs(direct).max()
+
+
+def assert_as_slow_code(case, tolerance=1e-4):
+    test_gradient_and_information(case)
+    slow = case.reference()
+    assert_allclose(case.model.score_samples(), slow.marginal(), atol=tolerance)
+    assert_allclose(estimates_and_errors(case.model), slow.scores("eap"), atol=tolerance)
+
+
+@pytest.mark.parametrize("name", ["2pl", "numeric"])
+def test_answers_in_lists(name, monkeypatch):
+    monkeypatch.setattr(coded, "_CELLS_FOR_AN_ANSWER", 0)
+    estimator, X, covariates = TINY[name]()
+    model = quiet_fit(estimator.set_params(max_iter=2), X, covariates)
+    assert isinstance(model.calibration_.sample().answers, coded.Listed)
+    assert_as_slow_code(Case(model, X, covariates))
+
+
+def test_bundles(monkeypatch):
+    monkeypatch.setattr(blocks, "_FEWEST_BUNDLED", 0)
+    X = survey(["binary"] * 5, 90)[0]
+    model = quiet_fit(TwoPL(max_iter=1), X)
+    assert model.calibration_.runner().blocks[0].bundled
+    assert_as_slow_code(Case(model, X, None))
+
+
+@pytest.mark.parametrize("last", ["pcm", "normal"])
+def test_a_general_factor_and_groups(last):
+    types = ["binary"] * 6 + [last]
+    X = survey(types, 12)[0]
+    groups = {"a": list(X)[:3], "b": list(X)[3:6]}
+    model = Bifactor(groups, dict(zip(X, types, strict=True)), testlet=True, max_iter=1)
+    slow = Case(quiet_fit(model, X), X, None).reference()
+    assert model.loglik_ == pytest.approx(slow.marginal().sum(), abs=0.01)
+    assert_allclose(estimates_and_errors(model), slow.scores("eap"), atol=0.005)
+
+
+@pytest.mark.parametrize("random", ["1 | id", "1 + time | id"])
+def test_random_effects(random):
+    X = survey(["pcm"] * 3, 24)[0]
+    covariates = pd.DataFrame({"id": np.arange(24) // 3, "time": np.arange(24) % 3})
+    options = {"mean": "time", "variance": None, "dif": None, "max_iter": 1}
+    model = quiet_fit(MNLFA(item_type="pcm", random=random, **options), X, covariates)
+    slow = GroupReference(model.parameters(), X, covariates, "id")
+    logliks, scores, effects = model.score_samples(), model.score(), model.random_effects()
+    for label, rows in slow.groups.items():
+        mean, covariance = slow.theta_moments(label)
+        assert logliks[rows].sum() == pytest.approx(slow.group(label)[0], abs=2e-4)
+        assert_allclose(scores.iloc[rows].T, [mean, np.sqrt(covariance.diagonal())], atol=2e-4)
+        assert_allclose(effects.loc[label], slow.effect_moments(label), atol=2e-4)
+
+
+def test_the_choice_among_the_best_allowed_items():
+    rng, n, n_items, n_best = np.random.default_rng(0), 60, 9, 3
+    lows, rises = rng.normal(size=(2, n, n_items)).astype(np.float32)
+    order = np.argsort(-(lows + rises.clip(0)), axis=1).astype(np.int32)
+    merits = kernels.Merits(np.arange(n), rng.random(n), order, lows, rises)
+    is_left = rng.random((n, n_items)) < np.linspace(0, 1, n)[:, None]
+    is_open, area = rng.random((n, 2)) < 0.8, np.arange(n_items) % 2
+    overuse = np.append([0.2, 0.1, 0.3], np.zeros(n_items - 3))
+    allowed = kernels.Allowed(np.arange(n), is_left, is_open, area, overuse)
+    luck, chosen = rng.random(n), np.full(n, -1)
+    kernels.pick(merits, allowed, luck, np.zeros(n_best, np.int64), np.zeros(n_best), chosen)
+    for p, merit in enumerate(lows + merits.shares[:, None] * rises):
+        items = [j for j in np.argsort(-merit) if is_left[p, j] and is_open[p, area[j]]]
+        best = [j for j in items if not overuse[j]][:n_best]
+        last_resort = min(items, key=overuse.__getitem__, default=-1)
+        assert chosen[p] == (best[int(luck[p] * len(best))] if best else last_resort)
+
+
+def test_an_answer_updates_the_posterior():
+    theta, people, rows = np.linspace(-8, 8, 81), np.array([0]), np.array([0])
+    prior = np.exp(-(theta**2) / 2)[None]
+    moments, likelihood = np.array([[prior.sum(), 0, 1]]), np.exp(-((theta - 1) ** 2) / 2)[None]
+    kernels.update(prior, people, likelihood, rows, theta, moments)
+    assert_allclose(moments[0], [np.exp(-1 / 4) / 2**0.5, 0.5, 0.5**0.5])
 
 
 def test_quasi_random_points():

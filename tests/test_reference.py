@@ -34,7 +34,10 @@ def test_matches_mirt(shared, number):
     cases = json.loads((shared / "reference" / "mirt.json").read_text())
     assert len(cases) == N_MIRT_CASES
     case = cases[number]
-    model, _ = fit(shared, case)
+    model, data = fit(shared, case)
+    if "priors" in model.calibration_.reports:  # a class never gives one answer
+        assert model.loglik_ > case["loglik"] - 0.05
+        model.set_params(prior=None).fit(data[case["items"]])
     assert model.n_params_ == case["n_params"]
     assert model.loglik_ > case["loglik"] - 0.001
     assert case.get("loglik_is_lower_bound") or model.loglik_ < case["loglik"] + 0.001

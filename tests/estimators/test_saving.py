@@ -34,7 +34,9 @@ def test_a_loaded_model_is_whole(case, path):
     assert repr(loaded.summary()) == repr(model.summary())
     pd.testing.assert_frame_equal(loaded.parameters(), model.parameters(), atol=1e-10)
     for name, report in model.calibration_.reports.items():
-        pd.testing.assert_frame_equal(loaded.calibration_.reports[name], report)
+        pd.testing.assert_frame_equal(
+            loaded.calibration_.reports[name], report, check_dtype=name != "priors"
+        )
     for options in ({"impact": False}, {"method": "wle"}):
         assert_same(
             loaded.score(case.X, covariates=case.people, **options), model.score(**options), 1e-10

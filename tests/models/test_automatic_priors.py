@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from latentscore import MNLFA, PartialCredit, TwoPL, load
+from latentscore import MNLFA, MixedPCM, PartialCredit, TwoPL, load, simulate
 from latentscore.exceptions import BoundaryWarning, DataWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentscore.exceptions.LatentScoreWarning")
@@ -116,3 +116,35 @@ def test_counts_passed_as_sampling_weights():
     with warnings.catch_warnings(action="error"):
         TwoPL(weight_type="frequency").fit(table[list(X)], sample_weight=table["count"])
         TwoPL().fit(X, sample_weight=1 + np.arange(1000) % 3)
+
+
+@pytest.mark.parametrize(("n", "n_items", "seed"), [(500, 10, 1), (200, 25, 1), (300, 10, 2)])
+def test_an_answer_that_a_class_never_gives(n, n_items, seed):
+    sample = simulate.response_styles(n, n_items, "classes", random_state=seed)
+    plain = MixedPCM(prior=None, n_init=4).fit(sample.X)
+    with pytest.warns(BoundaryWarning, match="a class never gives some answer"):
+        model = MixedPCM(n_init=4).fit(sample.X)
+    before, after = (m.item_parameters().filter(like="threshold").abs() for m in (plain, model))
+    assert before.max().max() > 12
+    assert after.max().max() < 10  # the true ones reach about 5
+    assert (model.parameters().query("kind == 'intercept'")["se"] < 15).all()  # the prior's SD
+    assert model.loglik_ > plain.loglik_ - 0.5
+    assert model.score()["theta"].corr(plain.score()["theta"]) > 0.995
+    assert model.class_shares_[0] > model.class_shares_[1]
+
+
+def test_an_ordinary_mixture_has_no_priors():
+    X = simulate.response_styles(1000, 10, "classes", random_state=0).X
+    fits = [MixedPCM(n_init=2, prior=prior).fit(X) for prior in ("auto", None)]
+    assert fits[0].loglik_ == fits[1].loglik_
+
+
+def test_a_covariate_that_separates_the_classes():
+    sample = simulate.response_styles(1000, 15, "classes", random_state=0)
+    people = pd.DataFrame({"site": np.where((sample.classes == 1) & (sample.theta > 1), "b", "a")})
+    fits = [MixedPCM(n_init=2, membership="site", prior=prior) for prior in ("auto", None)]
+    held, plain = (m.fit(sample.X, people).parameters().query("term == 'site[b]'") for m in fits)
+    assert 2.5 < abs(held["estimate"].item()) < 6 < abs(plain["estimate"].item())
+    assert held["se"].item() < 1.5
+    report = fits[0].calibration_.reports["priors"]
+    assert report["item"][report["parameter"].str.contains("site")].tolist() == [None]

@@ -10,11 +10,13 @@ from latentscore.engine.backends.threads import ordered_map
 from latentscore.fit.job import Fit, Job
 from latentscore.fit.optimiser import Ascent, Solution
 from latentscore.fit.problem import Problem
+from latentscore.fit.undetermined import needed_priors
 from latentscore.inference.scale import populations
 from latentscore.model import Kind, Model, Prior, Row, Status
 from latentscore.model.parameters import same_as
+from latentscore.model.spec import is_auto
 
-_SCREENING_TOLERANCE = 0.003
+ROUGH_TOLERANCE = 0.003
 _FINALISTS_WITHIN = 1.0
 _SAME_OPTIMUM = 0.1
 _DEGENERACY_HANDICAP = 10.0  # a class with its variance at a bound must be clearly needed
@@ -36,7 +38,7 @@ def fit_from_starts(
 
     def screen(start: Model) -> tuple[Ascent, Solution]:
         ascent = Ascent(problem, start)
-        return ascent, ascent.run(max(_SCREENING_TOLERANCE, job.settings.tolerance))
+        return ascent, ascent.run(max(ROUGH_TOLERANCE, job.settings.tolerance))
 
     ascents, screened = zip(*ordered_map(screen, starts, problem.runner.n_jobs), strict=True)
     logliks = np.nan_to_num([_merit(solution) for solution in screened], nan=-np.inf)
@@ -44,11 +46,13 @@ def fit_from_starts(
     # of equals go on, whatever the order of summation.
     ranked = np.argsort((logliks.max() - logliks).round(2), kind="stable")
     finished: dict[int, Solution] = {}
+    # A fit that is going to get priors need not follow its estimates to infinity first.
+    is_rough = is_auto(job.spec.prior) and bool(needed_priors(screened[ranked[0]]))
     for k in ranked[logliks[ranked] > logliks.max() - _FINALISTS_WITHIN]:
         if len(finished) < 3 and all(
             abs(logliks[k] - logliks[other]) > _SAME_OPTIMUM for other in finished
         ):
-            finished[k] = ascents[k].finish()
+            finished[k] = ascents[k].run(ROUGH_TOLERANCE / 10) if is_rough else ascents[k].finish()
     best = max(finished.values(), key=lambda solution: round(_merit(solution), 3))
     solutions = [finished.get(k, solution) for k, solution in enumerate(screened)]
     final = np.array([solution.loglik for solution in solutions])
@@ -73,11 +77,13 @@ def _merit(solution: Solution) -> float:
     return solution.loglik - _DEGENERACY_HANDICAP * _is_degenerate(solution)
 
 
-def largest_class_first(solution: Solution) -> Solution:
+def classes_by_size(solution: Solution) -> list[int]:
+    shares = populations([solution.model], solution.problem.runner)[0].shares
+    return list(np.argsort(-shares.round(9), kind="stable").tolist())
+
+
+def in_order(solution: Solution, order: list[int]) -> Solution:
     model, table = solution.model, solution.model.table
-    order = np.argsort(
-        -populations([model], solution.problem.runner)[0].shares.round(9), kind="stable"
-    ).tolist()
     moved = [row._replace(latent_class=order[row.latent_class]) for row in table.rows]
     values = [
         model.value(old)

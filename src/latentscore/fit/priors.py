@@ -8,6 +8,7 @@ import pandas as pd
 
 from latentscore.exceptions import InputError
 from latentscore.fit.job import Fit, Job
+from latentscore.fit.mixture import ROUGH_TOLERANCE, classes_by_size, in_order
 from latentscore.fit.optimiser import Solution
 from latentscore.fit.release import released
 from latentscore.fit.starts import with_starting_values
@@ -27,6 +28,8 @@ _TARGETS = {
 }
 _PROVISIONAL_SD = 2.5
 _ANY_LOADING_SD = 2.0
+_FARTHEST_START = 7.0  # logits from a prior's centre
+_Reasoned = list[tuple[Prior, str]]
 
 
 def with_stated_priors(model: Model, spec: ModelSpec) -> Model:
@@ -82,8 +85,10 @@ def with_needed_priors(fit: Fit) -> Fit:
         table = [(scales.get(on, on), float(mean), float(sd)) for on, (mean, sd) in stated.items()]
         report = pd.DataFrame(table, columns=["on", "mean", "sd"])
         fit = fit._replace(reports=fit.reports | {"stated_priors": report})
-    if not is_auto(job.spec.prior) or model.n_classes > 1:
+    if not is_auto(job.spec.prior):
         return fit._replace(solution=first)
+    if model.n_classes > 1:
+        return _reported(fit, *_classes_held(job, first), [])
     provisional = set(_provisional(model, job))
     kept = tuple(prior for prior in model.priors if prior not in provisional)
     held = {row for prior in kept for row, _ in prior.on}
@@ -97,17 +102,60 @@ def with_needed_priors(fit: Fit) -> Fit:
     start = _pulled_back(model, needed) if is_rotated else _restarted(model, needed, job)
     start = replace(start, priors=kept + tuple(prior for prior, _ in singles + groups))
     second = released(job.ascent(start).finish())
+    return _reported(fit, replace(second, n_iter=first.n_iter + second.n_iter), singles, groups)
+
+
+def _reported(fit: Fit, solution: Solution, singles: _Reasoned, groups: _Reasoned) -> Fit:
+    schema = fit.job.schema
     records = [(None, what, RARE) for _, what in groups]
     for prior, why in singles:
         row = prior.on[0][0]
-        records.append((schema.items[row.item].name, describe(row, model, schema), why))
+        item = schema.items[row.item].name if row.item >= 0 else None
+        records.append((item, describe(row, solution.model, schema), why))
+    if not records:
+        return Fit(fit.job, solution, fit.reports)
     report = pd.DataFrame(records, columns=["item", "parameter", "reason"], dtype=object)
     report = report.drop_duplicates(ignore_index=True)  # an item's loadings have one name
-    second = replace(second, n_iter=first.n_iter + second.n_iter)
-    return Fit(job, second, fit.reports | ({"priors": report} if records else {}))
+    return Fit(fit.job, solution, fit.reports | {"priors": report})
 
 
-def _for_any_rotation(needs: list[tuple[Prior, str]], first: Solution) -> list[tuple[Prior, str]]:
+def _classes_held(
+    job: Job, first: Solution, may_renumber: bool = True
+) -> tuple[Solution, _Reasoned]:
+    """A mixture goes on from where it is, as a fresh start could end at another optimum."""
+    last, ascent, needs = first, None, _Reasoned()
+    is_finished = not np.isnan(first.error)
+    # People change classes under the priors and in a climb's last steps, which can leave another
+    # answer unused. Each round holds more parameters or finishes a climb, so the rounds end.
+    while True:
+        held = {prior.on[0][0] for prior in last.model.priors}
+        if more := [(p, why) for p, why in needed_priors(last) if p.on[0][0] not in held]:
+            needs, priors = needs + more, [prior for prior, _ in more]
+            start = replace(_within_reach(last.model, priors), priors=(*last.model.priors, *priors))
+            ascent = job.ascent(start, last.rule)
+            last, is_finished = ascent.run(ROUGH_TOLERANCE), False
+        elif is_finished:
+            break
+        else:
+            ascent = ascent or job.ascent(last.model, last.rule)
+            last, is_finished = released(ascent.finish()), True
+    if last is first:
+        return first, []
+    if may_renumber and job.spec.fixed is None:
+        order = classes_by_size(last)
+        if order != sorted(order):  # the priors name classes, so they are chosen again
+            return _classes_held(job, in_order(first, order), False)
+    return replace(last, n_iter=first.n_iter + last.n_iter), needs
+
+
+def _within_reach(model: Model, priors: list[Prior]) -> Model:
+    ranges = {
+        p.on[0][0]: p.centre + min(1.5 * p.sd, _FARTHEST_START) * np.array([-1, 1]) for p in priors
+    }
+    return model.with_known({row: np.clip(model.value(row), *own) for row, own in ranges.items()})
+
+
+def _for_any_rotation(needs: _Reasoned, first: Solution) -> _Reasoned:
     """Only a prior that is the same around 0 for all of an item's loadings survives a rotation."""
     model, problem = first.model, first.problem
     found = [need for need in needs if need[0].on[0][0].kind != Kind.LOADING]

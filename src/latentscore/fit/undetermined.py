@@ -18,6 +18,7 @@ from latentscore.exceptions import InputError
 from latentscore.fit.diagnosis.item_pairs import ItemPairs
 from latentscore.fit.job import optimum_of
 from latentscore.fit.optimiser import Solution
+from latentscore.fit.starts import with_starting_values
 from latentscore.inference.by_item import goes_by_item
 from latentscore.inference.covariance import uncertainty_at
 from latentscore.model import Kind, Prior, Row, Status
@@ -28,6 +29,7 @@ RARE = "too few answers"
 RUNAWAY = "the estimate runs away"
 VANISHING = "the residual variance vanishes"
 COPY = "the item has a copy"
+UNUSED = "a class never gives some answer"
 Needs = dict[int, tuple[str, float, float]]
 """For a row's number: the reason, and the prior's centre and SD."""
 
@@ -44,12 +46,17 @@ _STEEP, _LARGE_EFFECT = 5.0, 0.75  # an effect's usual size is for half of a con
 _SMALL_RESIDUAL = 1.5  # over √N, as a share of the item's variance
 _USUAL_LOADINGS, _LOADING_SPREAD = (0.5, 2.5), 0.35  # the spread is relative
 _RUNAWAY_SD, _INTERCEPT_SD, _LOG_VARIANCE_SD = 1.5, 1.5, 0.75
+# An intercept's error is this large if a class is expected to give some answer under 0.1 times.
+_VAGUE_IN_A_CLASS = 3.2
+# So wide that it costs about 0.03 in log-likelihood, by which users choose the number of classes.
+_CLASS_INTERCEPT_SD = 15.0
 _COPY_SD = 0.7  # over √N, as the likelihood of two copies rises with N for ever
 _EFFECT_SDS = {
     Kind.INTERCEPT: 0.75,
     Kind.LOADING: 0.375,
     Kind.OPTION_LOADING: 0.375,
     Kind.LOG_RESIDUAL_VARIANCE: 0.5,
+    Kind.MEMBERSHIP: 0.75,
 }
 # A tiny group's distance from the average: where it needs a prior, and that prior's SD.
 _TINY_GROUP, _GROUP_PRIORS = 20, {Kind.MEAN: (2.0, 1.5), Kind.LOG_VARIANCE: (1.5, 0.75)}
@@ -72,6 +79,7 @@ def needed_priors(solution: Solution) -> list[tuple[Prior, str]]:
     if not evidence.is_suspect.any():
         return []
     needs = evidence.loadings() | evidence.intercepts() | evidence.residuals() | evidence.effects()
+    needs |= evidence.class_intercepts()
     needs |= evidence.copies([n for n, need in needs.items() if need[0] in (RUNAWAY, VANISHING)])
     return [
         (Prior(same_as(table.rows[number]), centre, sd), reason)
@@ -142,7 +150,11 @@ class _Evidence:
         if self._creeps.any():
             self._creeps &= may_creep(runner)[table.item] & totals.is_sparse
         is_suspect |= self._creeps
-        is_suspect |= table.is_dif & (size > _LARGE_EFFECT)
+        self._is_effect = table.is_dif
+        if self._model.n_classes > 1:
+            self._is_effect = table.is_a(Kind.MEMBERSHIP) & (table.column > 0)
+            is_suspect |= table.is_a(Kind.INTERCEPT)
+        is_suspect |= self._is_effect & (size > _LARGE_EFFECT)
         if totals.value_sums.size:  # the centre is the log of half of the item's variance
             is_small = self._size < np.log(2 * _SMALL_RESIDUAL / np.sqrt(runner.n))
             self._is_small = is_small & table.is_baseline(Kind.LOG_RESIDUAL_VARIANCE)
@@ -230,6 +242,16 @@ class _Evidence:
             return {}
         return self._needs(is_vague, RARE, float(np.median(self._size[own])), _INTERCEPT_SD)
 
+    def class_intercepts(self) -> Needs:
+        """Wide priors around what the answers of all classes together suggest."""
+        if self._model.n_classes == 1:
+            return {}
+        is_vague = self._table.is_a(Kind.INTERCEPT) & (self._errors > _VAGUE_IN_A_CLASS)
+        if not is_vague.any():
+            return {}
+        pooled = with_starting_values(self._model, self._runner).values
+        return self._needs(is_vague, UNUSED, pooled, _CLASS_INTERCEPT_SD)
+
     def residuals(self) -> Needs:
         own = self._table.is_baseline(Kind.LOG_RESIDUAL_VARIANCE)
         vanishes = own & self._at_edge
@@ -249,8 +271,8 @@ class _Evidence:
 
     def effects(self) -> Needs:
         table, needs = self._table, Needs()
-        is_vague = self.is_suspect & table.is_dif & (self._errors > _VAGUE_EFFECT)
-        runs_away = is_vague | (self._at_edge & table.is_dif)
+        is_vague = self.is_suspect & (self._errors > _VAGUE_EFFECT)
+        runs_away = (is_vague | self._at_edge) & self._is_effect
         for kind, sd in _EFFECT_SDS.items():
             needs |= self._needs(runs_away & table.is_a(kind), RUNAWAY, 0.0, sd)
         return needs

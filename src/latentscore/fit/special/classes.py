@@ -7,7 +7,7 @@ import numpy as np
 
 from latentscore.exceptions import BoundaryWarning, warn
 from latentscore.fit.job import Fit, Job
-from latentscore.fit.mixture import fit_from_starts, largest_class_first
+from latentscore.fit.mixture import classes_by_size, fit_from_starts, in_order
 from latentscore.fit.optimiser import Solution
 from latentscore.fit.starts import with_starting_values
 from latentscore.model import Model
@@ -32,7 +32,7 @@ def fit_classes(job: Job, model: Model, random_state: Any) -> Fit:
     if model.n_classes > 2:
         fewer = from_starts(with_classes(model.n_classes - 1), _STARTS_FOR_ONE_CLASS_FEWER).solution
     _warn_if_fewer_classes_suffice(fit.solution, fewer, job.runner.n)
-    return fit._replace(solution=largest_class_first(fit.solution))
+    return fit._replace(solution=in_order(fit.solution, classes_by_size(fit.solution)))
 
 
 def _warn_if_fewer_classes_suffice(solution: Solution, fewer: Solution, n: float) -> None:

@@ -111,3 +111,31 @@ def test_two_equally_good_sets_of_anchors_warn():
     group = pd.concat([covariates["group"], 1 - covariates["group"]], ignore_index=True)
     with pytest.warns(AnchorWarning, match="anchors"):
         MNLFA().fit(X, group.to_frame())
+
+
+def options_in_sites(moved, n=4000, seed=0):
+    """Ten items with the right option 3. In site c, `moved` is added to the first one's logits."""
+    rng = np.random.default_rng(seed)
+    sites = np.resize(list("abcd"), n)
+    theta = rng.normal(0.6 * (sites == "c") - 0.4 * (sites == "b"))
+    logits = theta[:, None, None] * rng.normal([0, 0.3, 0.6, 1.7], 0.2, (10, 4))
+    logits += rng.normal([-0.8, 0, 0, 0.8], 0.2, (10, 4))
+    logits[sites == "c", 0] += moved(theta[sites == "c", None])
+    X = pd.DataFrame((logits + rng.gumbel(size=logits.shape)).argmax(axis=2)).add_prefix("q")
+    return X, pd.DataFrame({"site": sites})
+
+
+@pytest.mark.parametrize(
+    ("moved", "found"),
+    [
+        (lambda theta: 0, set()),
+        (lambda theta: [0, 0.55, -1.3, 0], {"intercept"}),
+        (lambda theta: [1.0, -0.6, -0.6, 0], {"intercept"}),
+        (lambda theta: (theta - 0.6) * [0, 1, -1, 0], {"intercept", "loading"}),
+    ],
+)
+def test_one_level_prefers_other_wrong_options(moved, found):
+    X, people = options_in_sites(moved)
+    dif = MNLFA(item_type="nominal", key=dict.fromkeys(X, 3)).fit(X, people).dif_
+    assert set(dif["kind"]) == found
+    assert set(zip(dif["item"], dif["term"], strict=True)) <= {("q0", "site[c]")}

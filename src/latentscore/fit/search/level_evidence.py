@@ -116,19 +116,18 @@ class LevelEvidence:
             )
 
     def steps(
-        self, is_free: np.ndarray, these: np.ndarray, loadings: np.ndarray
+        self, is_free: np.ndarray, contrasts: np.ndarray, loadings: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each level's Newton step in `these` targets, and its `independent_variances`."""
-        steps, variances = np.zeros((2, len(self.is_seen), len(these)))
+        """Each level's Newton step in contrasts of the targets, and its `independent_variances`."""
+        steps, variances = np.zeros((2, len(self.is_seen), len(loadings)))
         for level, is_seen in enumerate(self.is_seen):
-            free, seen = np.flatnonzero(is_free & is_seen), is_seen[these]
-            at, own = np.ix_(free, free), np.searchsorted(free, these[seen])
+            free, seen = np.flatnonzero(is_free & is_seen), ~contrasts[:, ~is_seen].any(axis=1)
+            at, own = np.ix_(free, free), contrasts[seen][:, free]
             information = self._information[level][at]
-            rows = np.linalg.inv(information + np.diag(1e-6 * np.diagonal(information) + 1e-300))[
-                own
-            ]
+            ridge = np.diag(1e-6 * np.diagonal(information) + 1e-300)
+            rows = own @ np.linalg.inv(information + ridge)
             steps[level, seen] = rows @ self._gradient[level, free]
-            found = assumed = independent_variances(rows[:, own], loadings[seen])
+            found = assumed = independent_variances(rows @ own.T, loadings[seen])
             for k, spread in enumerate(self._spreads if seen.any() else ()):
                 actual = independent_variances(rows @ spread[level][at] @ rows.T, loadings[seen])
                 # A few heavy people make one item's figure erratic, so none is below the mean.

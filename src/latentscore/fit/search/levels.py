@@ -17,11 +17,14 @@ from latentscore.fit.search.bulk import (
 )
 from latentscore.fit.search.columns import column_of, with_columns
 from latentscore.fit.search.level_evidence import LevelEvidence
+from latentscore.fit.search.other_options import OtherOptions
 from latentscore.model import Kind, Model, Row
 from latentscore.model.building import intercept_dif_rows, loading_dif_rows
+from latentscore.model.parameters import option_of
 
 # How likely an item must be to stand out. Other effects are noisier, and do less for scores.
-_SURE_ENOUGH = {Kind.INTERCEPT: 0.6, Kind.LOADING: 0.9, Kind.LOG_RESIDUAL_VARIANCE: 0.9}
+_SURE_ENOUGH = {True: 0.6, False: 0.9}  # by whether the effect is on the item's difficulty
+_SLOPES, _LOCATIONS = (Kind.LOADING, Kind.OPTION_LOADING), (Kind.INTERCEPT, Kind.MEAN)
 _MOST_ROUNDS = 4
 _SETTLED = 0.05  # the share of the effects that a last round may have changed
 _TRIMMED_BEYOND = 2.5  # SDs
@@ -43,17 +46,16 @@ class LevelSearch:
             if j not in left_out
             for row in intercept_dif_rows(item, j, [0], False)
             + loading_dif_rows(item, j, [0]) * (fit.job.spec.loading_dif == "same")
-            if not follows_the_main_option(row, model)
         ]
 
-        def sort(row: Row) -> tuple[int, int]:
-            trait = (
-                row.position if row.kind == Kind.LOADING else model.items[row.item].dimensions[0]
-            )
-            return row.kind, trait
+        def sort(row: Row) -> tuple[bool, int, int]:
+            trait = model.items[row.item].dimensions[0]
+            if row.kind in _SLOPES:
+                trait = row.position if row.kind == Kind.LOADING else option_of(row.position)[1]
+            return follows_the_main_option(row, model), row.kind, trait
 
         self._targets = sorted(targets, key=sort)
-        self._sorts: dict[tuple[int, int], np.ndarray] = {
+        self._sorts: dict[tuple[bool, int, int], np.ndarray] = {
             key: np.array([k for k, _ in own])
             for key, own in groupby(enumerate(self._targets), lambda pair: sort(pair[1]))
         }
@@ -95,7 +97,7 @@ class LevelSearch:
         for level, k in np.argwhere(flags).tolist():
             j, columns = self._targets[k].item, [column[frozenset(self._recipes[level])]]
             rows.update(intercept_dif_rows(model.items[j], j, columns, False))
-            if self._targets[k].kind == Kind.LOADING:
+            if self._targets[k].kind in _SLOPES:
                 rows.update(loading_dif_rows(model.items[j], j, columns))
         return rows - self._stated
 
@@ -109,18 +111,28 @@ class LevelSearch:
         loadings, units = in_trait_units(model, targets, fit.job.runner.totals.design_mean)
         kinds = np.array([row.kind for row in targets + self._latent])
         chances, self.findings = np.zeros(self._flags.shape), []
-        for (kind, d), own in self._sorts.items():
+        is_other = np.array([follows_the_main_option(row, model) for row in targets])
+        options = OtherOptions(fit, targets)
+        effects = options.with_main_against_all(effects)
+        for (of_others, kind, d), own in self._sorts.items():
             # Loadings are held while intercepts are judged, but not the other way round.
-            is_free = np.isin(kinds, [kind, Kind.INTERCEPT, Kind.MEAN])
-            is_free |= (kinds == Kind.LOG_VARIANCE) & (kind != Kind.LOADING)
-            steps, variances = evidence.steps(is_free, own, loadings[own] * units[own])
-            estimates = (effects[:, own] + steps) / units[own]
-            displacements = _from_the_other_levels(
-                estimates, variances / units[own] ** 2, loadings[own]
-            )
-            bulk = weigh(displacements, self._is_trusted[own], kind == Kind.INTERCEPT)
-            chances[:, own] = bulk.stands_out / _SURE_ENOUGH[Kind(kind)]
-            if kind == Kind.INTERCEPT:
+            is_free = np.isin(kinds, [*(_SLOPES if kind in _SLOPES else [kind]), *_LOCATIONS])
+            is_free |= (kinds == Kind.LOG_VARIANCE) & (kind not in _SLOPES)
+            if of_others:
+                owners, contrasts, moves, unit = options.contrasts(own, d)
+            else:
+                is_free[: len(targets)] &= ~is_other
+                contrasts = 1.0 * (own[:, None] == np.arange(len(targets)))
+                owners, moves, unit = own, loadings[own], units[own]
+            padded = np.pad(contrasts, ((0, 0), (0, len(self._latent))))
+            steps, variances = evidence.steps(is_free, padded, moves * unit)
+            estimates = (effects @ contrasts.T + steps) / unit
+            displacements = _from_the_other_levels(estimates, variances / unit**2, moves)
+            places_the_level = kind == Kind.INTERCEPT and not of_others
+            bulk = weigh(displacements, self._is_trusted[owners], places_the_level)
+            sure_enough = _SURE_ENOUGH[places_the_level]
+            np.maximum.at(chances.T, owners, bulk.stands_out.T / sure_enough)
+            if places_the_level:
                 doubts = bulk.doubt(displacements, chances[:, own] <= 1).tolist()
                 pairs = zip(self._labels, doubts, strict=True)
                 self.findings += [Finding(self._term.name, c, d, bulk.spread, v) for c, v in pairs]

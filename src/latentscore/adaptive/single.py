@@ -11,7 +11,7 @@ from latentscore.adaptive.sittings import Sittings, check_range
 from latentscore.data import Schema
 from latentscore.data.checks import generator, is_number
 from latentscore.data.items.answers import Answers, Codebook
-from latentscore.data.items.coding import NO_ANSWER, places
+from latentscore.data.items.coding import NO_ANSWER, OMISSION, places
 from latentscore.data.messages import shown
 from latentscore.data.tables.cells import key_of, label_of
 from latentscore.data.tables.table import Table
@@ -40,7 +40,8 @@ class Test:
     ----------
     done : bool
     answers : dict
-        From item to answer, in the order of the test.
+        From item to answer, in the order of the test. A skipped item has None, or "omitted" if
+        the model counts omissions as wrong. The model's `score` takes them as a row.
 
     Examples
     --------
@@ -122,7 +123,10 @@ class Test:
             raise InputError(f"This test is done, so it takes no answer to {shown(name)}.")
         if not pd.api.types.is_scalar(value):
             raise InputError(f"The answer to {shown(name)} must be one value, not {shown(value)}.")
-        self._sitting.record(np.array([number]), np.array([_coded(self._schema, number, value)]))
+        code, coding = _coded(self._schema, number, value), self._schema.items[number]
+        if np.isnan(code) and coding.omitted_is_wrong:  # a blank would pass for not reached
+            code, value = 0.0, OMISSION
+        self._sitting.record(np.array([number]), np.array([code]))
         self._answers[name] = None if key_of(value) is None else label_of(value)
 
     def score(self) -> pd.Series:
@@ -225,7 +229,7 @@ def _coded(schema: Schema, number: int, value: Any) -> float:
         coded = Answers(Table(X), items, np.ones(1, bool)).encode(Codebook(items)).answers.dense()
         if (code := coded.codes[0, at]) != NO_ANSWER and not item.is_categorical:
             return coded.values[0, 0]
-    return float(code) if code != NO_ANSWER else 0.0 if item.omitted_is_wrong else np.nan
+    return float(code) if code != NO_ANSWER else np.nan
 
 
 def _is_plain(kind: str, value: Any) -> bool:

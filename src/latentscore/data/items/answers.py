@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data.coded import Coded, Dense
-from latentscore.data.items.coding import NO_ANSWER, OFF_SCALE, ItemCoding, places
+from latentscore.data.items.coding import NO_ANSWER, OFF_SCALE, OMISSION, ItemCoding, places
 from latentscore.data.items.keys import check_options, refuse_scored_answers
 from latentscore.data.items.packing import MISSING, OFFSET, OTHER, pack, recode
 from latentscore.data.messages import NOT_AN_ITEM, listed, shown
@@ -18,6 +18,7 @@ from latentscore.data.tables.table import Table
 from latentscore.exceptions import DataWarning, InputError, warn
 
 _READ_AS_MISSING = ("none", "null", "na", "n/a")
+_MOST_OMITTED, _ALWAYS_BELIEVED = 0.4, 20  # a share of the items reached, and a count
 _TELLING_GAPS = 5
 _TELLING_ANSWERS = 10
 
@@ -205,7 +206,8 @@ class Answers:
 
     def _check_options(self, book: Codebook) -> None:
         sources = {j: self.place[book.items[j].name] for j in book.with_options}
-        check_options(book.items, {j: self._tally(at).keys for j, at in sources.items()})
+        omission = {OMISSION} if book.counts_omissions else set()
+        check_options(book.items, {j: self._tally(at).keys - omission for j, at in sources.items()})
         scored = [j for j in sources if book.items[j].is_scored]
         if len(scored) * np.count_nonzero(self.counted) >= _TELLING_ANSWERS:
             raw = {key for j in scored for key in self._raw_keys(sources[j])}
@@ -220,7 +222,17 @@ class Answers:
     def _count_omissions(self, codes: np.ndarray, book: Codebook) -> None:
         asked = set(self.asked)
         counts = [item.omitted_is_wrong and self.place[item.name] in asked for item in book.items]
-        codes[_omissions(codes == NO_ANSWER) & counts] = 0
+        is_omitted = _omissions(codes == NO_ANSWER) & counts
+        n_omitted = np.count_nonzero(is_omitted)
+        n_reached = n_omitted + np.count_nonzero(codes != NO_ANSWER)
+        if n_omitted > _MOST_OMITTED * n_reached + _ALWAYS_BELIEVED:
+            raise InputError(
+                f"omitted='wrong' would count {n_omitted / n_reached:.0%} of the answers as wrong "
+                "for being blank. Such blanks look like items that were never given, as in "
+                "booklets or adaptive tests. Use omitted='missing' (for a fitted model, in "
+                "from_parameters), and give real omissions a wrong code."
+            )
+        codes[is_omitted] = 0
 
     def _refuse_lost_labels(self, items: Sequence[ItemCoding]) -> None:
         """pandas reads some labels as missing, which leaves gaps and nobody who gave them."""

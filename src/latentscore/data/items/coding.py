@@ -18,6 +18,7 @@ NO_ANSWER, OFF_SCALE = -1, -2
 Scale = tuple[Label, ...]
 NextCodes = tuple[Label | None, Label | None]
 NO_NEXT_CODES = (None, None)
+OMISSION = "omitted"  # as an answer to score, where an omission is wrong
 
 
 class Lookup(NamedTuple):
@@ -164,7 +165,8 @@ class ItemCoding:
             return _option_lookup(self.right, True, self.missing)
         if self.kind == "nominal":
             return _option_lookup(self.categories, False, self.missing)
-        return _lookup(self.scale, self.positions, self.missing, self.next_codes)
+        found = _lookup(self.scale, self.positions, self.missing, self.next_codes)
+        return found._replace(codes={OMISSION: 0} | found.codes) if self.omitted_is_wrong else found
 
     def mirrored(self, values: np.ndarray) -> np.ndarray:
         """A normal or count item's values on the other side of `reverse`."""

@@ -414,7 +414,8 @@ def _(s):
 
 @case("adaptive.short_form")
 def _(s):
-    best = metrics.information(s.model, 0.5).iloc[0].sort_values()
+    known = dict.fromkeys(s.dimensions[1:], 0)
+    best = metrics.information(s.model, 0.5, at=known).iloc[0].sort_values()
     chosen = adaptive.short_form(s.model, 3, 0.5, dimension=s.dimensions[0])
     assert best[chosen].sum() == approx(best[-3:].sum())
     return tuple(map(ITEMS.index, adaptive.short_form(s.model, 4, dimension=s.dimensions[0])))

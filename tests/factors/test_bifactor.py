@@ -6,10 +6,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from models.cases import draw, frame, people, quiet_fit, with_holes
 from numpy.testing import assert_allclose
 
-from latentscore import MNLFA, Bifactor, from_long, load, metrics, score, simulate
+from latentscore import MNLFA, Bifactor, from_long, load, metrics, plot, score, simulate
 from latentscore.engine.estep import adequate_sums, e_step, integrate
 from latentscore.engine.information import information
 from latentscore.engine.kernels.arrays import CURVATURE, GRADIENT
@@ -227,3 +228,20 @@ def test_long_data_in_which_people_see_few_passages():
 def test_refusals(groups, error, message):
     with pytest.raises(error, match=message):
         Bifactor(groups).fit(nested(["graded"] * 8, 2, n=100)[0])
+
+
+def test_information_on_the_general_factor_is_net_of_the_groups():
+    """For normal items it is λ' Σ⁻¹ λ, with Σ their covariance given the general factor."""
+    X = simulate.questionnaire(400, correlation=0.6, random_state=0).X
+    model = Bifactor({"a": X.columns[:5], "b": X.columns[5:10]}, "normal", True).fit(X)
+    for items in (list(X), list(X.columns[[12, 0, 1, 7]])):
+        table = model.item_parameters().loc[items]
+        general, groups = table["discrimination_theta"], table.filter(regex="_[ab]$").to_numpy()
+        residual = np.diag(table["residual_variance"])
+        covariance = groups @ model.latent_cov_.to_numpy()[1:, 1:] @ groups.T + residual
+        expected = general @ np.linalg.solve(covariance, general)
+        assert metrics.information(model, 0, items=items).sum().sum() == pytest.approx(expected)
+        drawn = plot.standard_error(model, items, ax=Figure().subplots()).lines[0].get_ydata()
+        np.testing.assert_allclose(drawn, expected**-0.5)
+        known = metrics.information(model, 0, items=items, at={"a": 0, "b": 0}).sum().sum()
+        assert known == pytest.approx((general**2 / table["residual_variance"]).sum())

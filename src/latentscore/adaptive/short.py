@@ -87,7 +87,9 @@ def short_form(
         theta = mean + sd * np.arange(-2, 3)
     if not np.size(theta):
         raise InputError("theta is empty. Give at least one value, or None.")
-    values = information(model, theta, covariates, dimension=dimension).to_numpy()
+    # What a group factor takes away depends on the form, so each item is judged without it.
+    known = {name: 0.0 for name in calibration.model.dimensions if name != dimension}
+    values = information(model, theta, covariates, dimension=dimension, at=known).to_numpy()
     if objective == "mean":
         values = np.average(values, axis=0, weights=weights)[None]
 

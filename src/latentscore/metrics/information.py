@@ -7,8 +7,15 @@ import numpy as np
 import pandas as pd
 
 from latentscore.exceptions import InputError
+from latentscore.model.bifactor import general_factor
 from latentscore.results.calibration import Calibration, calibration_of
-from latentscore.results.labels import condition_at, dimension_number, item_index
+from latentscore.results.labels import (
+    as_at,
+    chosen_items,
+    condition_at,
+    dimension_number,
+    item_index,
+)
 
 
 def information(
@@ -18,11 +25,13 @@ def information(
     *,
     dimension: str | None = None,
     at: Mapping[str, Any] | None = None,
+    items: Any = None,
 ) -> pd.DataFrame:
     """Fisher's information of each item along one dimension.
 
     The test information is the sum of a row, and one over its square root is the standard error
-    of a maximum likelihood score.
+    of a maximum likelihood score. Other dimensions count as known, except the groups of a bifactor
+    model: on the general factor, a group's items lose what its unknown factor takes from them.
 
     Parameters
     ----------
@@ -37,7 +46,9 @@ def information(
     at : mapping, optional
         As in the figures, with one value each: ``{"ers": 1}``, ``{"class": 0}``, ``{"age": 20}``.
         By default other dimensions are at 0, and the classes' information is averaged by their
-        probabilities at each θ.
+        probabilities at each θ. A group factor that is named here is known.
+    items : list of items, optional
+        The test. By default, all items.
 
     Returns
     -------
@@ -64,13 +75,24 @@ def information(
         shares = np.eye(core.n_classes)[:, [condition.latent_class]]
     nodes = np.broadcast_to(points, (1, core.n_classes, *points.shape))
     total = np.zeros((len(points), len(core.items)))
-    curves = core.curves
-    for batch in curves.batches(nodes.size):
+    curves, chosen = core.curves, chosen_items(items, schema)
+    is_unknown = np.array([name not in as_at(at) for name in core.dimensions])
+    is_unknown &= general_factor(core) == axis
+    is_unknown[axis] = False
+    by_group = np.zeros((len(is_unknown), 2, 2, len(points)))
+    for batch in curves.batches(nodes.size, sorted(set(chosen))):
         if axis in (dimensions := core.items[batch[0]].dimensions):
             own = dimensions.index(axis)
-            by_class = curves.curve(batch, nodes, condition.design).information[own, own]
-            total[:, batch] = (shares * by_class).sum(axis=1).T
-    return pd.DataFrame(total, index, item_index(schema))
+            matrix = curves.curve(batch, nodes, condition.design).information
+            total[:, batch] = (shares * matrix[own, own]).sum(axis=1).T
+            for k in [k for k, d in enumerate(dimensions) if is_unknown[d]]:
+                by_group[dimensions[k]] += matrix[np.ix_([own, k], [own, k])].sum(axis=(2, 3))
+    for d in np.flatnonzero(is_unknown):
+        (general, shared), (_, specific) = by_group[d]
+        precision = specific + 1 / core.latent_covariance(condition.design)[0, d, d]
+        lost = shared**2 / precision / np.maximum(general, 1e-300)
+        total[:, core.measures()[:, d]] *= 1 - lost[:, None]
+    return pd.DataFrame(total[:, chosen], index, item_index(schema)[chosen])
 
 
 def _values(calibration: Calibration, theta: Any, axis: int) -> np.ndarray:

@@ -186,16 +186,15 @@ def information(
     calibration = calibration_of(model)
     forms, axis = _forms(calibration, items, dimension)
     theta, cases = theta_grid(calibration, axis, theta_range), cases_at(calibration, at, axis)
-    curves = _information(model, axis, theta, cases)
     if by_item:
         numbers = list(dict.fromkeys(j for form in forms for j in form))
         ax = _prepare(ax, calibration, axis, theta, "Item information", len(numbers))
         names = calibration.item_names
-        draw_items(ax, theta, curves[numbers], [names[j] for j in numbers], cases)
+        curves = _information(model, numbers, axis, theta, cases)
+        draw_items(ax, theta, curves, [names[j] for j in numbers], cases)
     else:
         ax = _prepare(ax, calibration, axis, theta, "Test information")
-        totals = np.array([np.nansum(curves[form], axis=0) for form in forms])
-        _draw_forms(ax, theta, totals, items, cases)
+        _draw_forms(ax, theta, _totals(model, forms, axis, theta, cases), items, cases)
     ax.set_ylim(bottom=0)
     return ax
 
@@ -211,7 +210,8 @@ def standard_error(
 ) -> Axes:
     """Plot one over the square root of the test information along a dimension.
 
-    This is the standard error of a maximum likelihood score, with any other dimensions known.
+    This is the standard error of a maximum likelihood score. Other dimensions count as known,
+    except the groups of a bifactor model.
 
     Parameters
     ----------
@@ -233,8 +233,7 @@ def standard_error(
     calibration = calibration_of(model)
     forms, axis = _forms(calibration, items, dimension)
     theta, cases = theta_grid(calibration, axis, theta_range), cases_at(calibration, at, axis)
-    curves = _information(model, axis, theta, cases)
-    totals = np.array([np.nansum(curves[form], axis=0) for form in forms])
+    totals = _totals(model, forms, axis, theta, cases)
     if not totals.any(axis=-1).all():
         name = calibration.model.dimensions[axis]
         raise InputError(f"These items do not measure {name!r}. Choose another dimension.")
@@ -292,12 +291,25 @@ def _curve(model: Model, number: int, theta: np.ndarray, case: Case) -> Curve:
     return model.curves.at(number, points, condition.design, condition.latent_class or 0)
 
 
-def _information(model: Any, axis: int, theta: np.ndarray, cases: list[Case]) -> np.ndarray:
+def _totals(
+    model: Any, forms: list[list[int]], axis: int, theta: np.ndarray, cases: list[Case]
+) -> np.ndarray:
+    return np.array([np.nansum(_information(model, own, axis, theta, cases), 0) for own in forms])
+
+
+def _information(
+    model: Any, numbers: list[int], axis: int, theta: np.ndarray, cases: list[Case]
+) -> np.ndarray:
     """The information, with shape (items, conditions, points)."""
-    name = calibration_of(model).model.dimensions[axis]
-    tables = [metrics.information(model, theta, dimension=name, at=case.at) for case in cases]
-    unseen = np.transpose([case.unseen for case in cases])[..., None]
-    return np.where(unseen, np.nan, np.stack([table.to_numpy().T for table in tables], axis=1))
+    calibration = calibration_of(model)
+    name, names = calibration.model.dimensions[axis], calibration.item_names
+    found = np.full((len(numbers), len(cases), len(theta)), np.nan)
+    for k, case in enumerate(cases):
+        is_seen = ~case.unseen[numbers]
+        if items := [names[j] for j in np.compress(is_seen, numbers)]:
+            table = metrics.information(model, theta, dimension=name, at=case.at, items=items)
+            found[is_seen, k] = table.to_numpy().T
+    return found
 
 
 def _prepare(

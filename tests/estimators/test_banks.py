@@ -148,8 +148,12 @@ def test_holding_a_fit_s_own_values_reproduces_it(case):
     assert_same(held.score(), model.score(), 1e-6)
     assert held.parameters()["se"].isna().all()
     assert f"{held.loglik_:,.3f}" in repr(held.summary())
+    plain = {}
+    if "priors" in model.calibration_.reports:  # which hold a fit short of the likelihood's top
+        plain = {"prior": None}
+        table = (model := case.fit(None, formula, **plain)).parameters()
     for fixed in (model, table[table["item"].isin(ITEMS[:4])]):
-        linked = case.fit(None, formula, fixed=fixed)
+        linked = case.fit(None, formula, fixed=fixed, **plain)
         assert linked.loglik_ == pytest.approx(model.loglik_, abs=0.01)
         assert_same(linked.score()[["theta"]], model.score()[["theta"]], 0.01)
 
@@ -176,7 +180,10 @@ def test_one_fixed_step_leaves_the_other_categories_alone():
 def test_a_linked_sample_need_not_reach_the_end_of_the_scale():
     case = CASES["MultidimPCM"]
     model = case.fit(case.X[(case.X < 4).all(axis=1)], fixed=fitted(case))
-    pd.testing.assert_frame_equal(model.item_parameters(), fitted(case).item_parameters())
+    linked, lent = (
+        m.item_parameters().drop(columns="latent_distribution") for m in (model, fitted(case))
+    )
+    pd.testing.assert_frame_equal(linked.drop(columns="bank_population"), lent)
 
 
 @pytest.mark.parametrize("kind", ["pooled", "none", "continuous", "classes"])

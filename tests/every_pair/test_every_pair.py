@@ -3,6 +3,7 @@
 import inspect
 from contextlib import nullcontext
 from functools import cache
+from io import StringIO
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from every_pair.subjects import FORMS, MODELS, fitted, in_form, in_lists
 from test_public_names import public_names
 
 import latentscore as ls
-from latentscore.exceptions import InputError
+from latentscore.exceptions import DataWarning, InputError
 from latentscore.metrics import classification
 from latentscore.model import FAMILIES
 
@@ -133,3 +134,21 @@ def test_functions_share_their_arguments():
             if "X" in found:
                 assert arguments[arguments.index("X") + 1] == "covariates", name
             assert not found.keys() & {"weights", "seed", "level", "alpha", "data"}, name
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_row_for_each_item_gives_the_fits_scores(name):
+    subject = fitted(name)
+    model, X, people = subject.model, subject.X, subject.covariates
+
+    def rebuilt(table):
+        return type(model).from_parameters(pd.read_csv(StringIO(table.to_csv())))
+
+    table, options = model.item_parameters(), {"impact": False}
+    if "varies_with" in table:
+        with pytest.warns(DataWarning, match="leaves out the DIF"):
+            rebuilt(table)
+        X, people = X[:1], people[:1]
+        table, options = model.item_parameters(people[["age", "site"]]), {}
+    expected = model.score(X, people, **options)
+    pd.testing.assert_frame_equal(rebuilt(table).score(X), expected, atol=1e-4)

@@ -167,8 +167,8 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         parameters: pd.DataFrame,
         *,
         levels: Any = None,
-        prior_mean: float = 0.0,
-        prior_variance: float = 1.0,
+        prior_mean: float | None = None,
+        prior_variance: float | None = None,
         **options: Any,
     ) -> Self:
         """An estimator that scores with known parameters, without a fit.
@@ -181,8 +181,9 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
             `intercept` or `intercept_1`, ...; or a row for each parameter, as from `parameters`.
         levels : mapping, optional
             The levels of each categorical covariate, the reference first.
-        prior_mean, prior_variance : float
-            The distribution of θ in the population, where the table does not give it.
+        prior_mean, prior_variance : float, optional
+            The distribution of θ in the population, unless rows of `parameters` give it. By
+            default it is the table's `latent_distribution`, or else standard normal.
         **options
             The estimator's options. `categories` is needed unless the table shows the codes, or
             they are 0 and 1.
@@ -196,6 +197,7 @@ class Estimator(Results, Options, TransformerMixin, BaseEstimator):
         [0.9, -0.9]
         """
         bank = banks.read_bank(parameters).of_items(options.get("items"))
+        bank = banks.with_distribution(bank, {"mean": prior_mean, "variance": prior_variance})
         implied = bank.reading_options() | cls._options_for(bank, options)
         if bank.has_shape() and hasattr(cls, "distribution"):
             implied["distribution"] = "flexible"

@@ -85,7 +85,9 @@ class ExploratoryFactors(Estimator):
 
     @classmethod
     def _options_for(cls, bank: Bank, stated: dict[str, Any]) -> dict[str, Any]:
+        rotations = {own.rotation for own in bank.facts.values()}
         return {
+            "rotation": "bifactor" if "bifactor" in rotations else cls.rotation,
             "n_factors": max(len(bank.dimensions()), 1),
             "item_type": bank.item_types() or "auto",
         }

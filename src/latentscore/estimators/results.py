@@ -54,7 +54,9 @@ class Results:
 
         The difficulty is the mean of the thresholds, and NaN if nobody chose an end of the scale.
         With several dimensions they are on the item's first, or on its largest exploratory factor.
-        An item is NaN for a group that `not_estimable_` names.
+        An item is NaN for a group that `not_estimable_` names. For `from_parameters`, the column
+        `latent_distribution` holds what is not standard normal about θ, and `varies_with` names
+        the covariates whose DIF a row leaves out.
 
         Parameters
         ----------

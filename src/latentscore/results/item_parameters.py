@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data import ItemCoding
-from latentscore.model import Item
+from latentscore.model import Item, Population
 from latentscore.model.item_curves import ItemValues
+from latentscore.results import carried
 from latentscore.results.calibration import Calibration
 from latentscore.results.coverage import never_seen
 from latentscore.results.labels import covariate_values, design_at, item_index
@@ -61,7 +62,15 @@ def item_parameters(calibration: Calibration, covariates: Any = None) -> pd.Data
     }
     categories = [coding.categories[:: -1 if coding.reversed else 1] for coding in schema.items]
     columns["categories"] = object_array(categories)[owners]
-    return pd.DataFrame(columns | item_facts(calibration, owners), item_index(schema)[owners])
+    columns |= item_facts(calibration, owners)
+    stated = covariate_values(covariates)
+    columns |= carried.columns(owners, varies_with=carried.varies_with(calibration, stated))
+    population = Population.over(model, design) if stated else calibration.population
+    cells = carried.latent_distribution(calibration, population)
+    columns |= carried.columns(
+        np.arange(len(owners)) // len(model.items), latent_distribution=cells
+    )
+    return pd.DataFrame(columns, item_index(schema)[owners])
 
 
 def _by_option(

@@ -9,11 +9,14 @@ from scipy.special import stdtr
 
 from latentscore.data import ItemCoding
 from latentscore.data.checks import check_confidence
+from latentscore.data.tables.cells import sort_key
 from latentscore.model import Kind, Status
 from latentscore.model.own_rows import own_rows
 from latentscore.model.population import with_common_prior
 from latentscore.model.rescaling import to_raw_columns
 from latentscore.model.spec import is_auto
+from latentscore.results import carried
+from latentscore.results.bank_population import borrowed
 from latentscore.results.calibration import Calibration
 from latentscore.results.correlations import correlations_at, plain_rows
 from latentscore.results.delta import errors_of
@@ -95,7 +98,9 @@ def parameters(calibration: Calibration, confidence: float) -> pd.DataFrame:
             numbers["marginal"][plain] = correlations_at(common, schema.design.origin)
     labels = label_rows(list(table.rows), model, schema)
     labels.loc[plain, "kind"] = "correlation"
-    whole = pd.concat([labels, pd.DataFrame(numbers | item_facts(calibration, table.item))], axis=1)
+    facts = item_facts(calibration, table.item)
+    facts |= carried.columns(table.column, covariate_codes=carried.covariate_codes(calibration))
+    whole = pd.concat([labels, pd.DataFrame(numbers | facts)], axis=1)
     whole = whole.take(np.argsort(table.item < 0, kind="stable"))
     if model.n_random_effects:
         whole = with_covariance_rows(whole, calibration, confidence)
@@ -140,6 +145,12 @@ def item_facts(calibration: Calibration, owners: np.ndarray) -> dict[str, np.nda
         facts["options"] = [c.options if c.is_scored else None for c in codings]
     if any(coding.omitted_is_wrong for coding in codings):
         facts["omitted"] = ["wrong"] * len(codings)
+    if any(coding.missing for coding in codings):
+        facts["missing_values"] = [tuple(sorted(c.missing, key=sort_key)) for c in codings]
+    if calibration.has_general_rotation:
+        facts["rotation"] = [calibration.options["rotation"]] * len(codings)
+    if moments := borrowed(calibration):
+        facts["bank_population"] = [carried.bank_population(moments)] * len(codings)
     mirrors = [c.mirror if c.reversed and c.kind == "normal" else None for c in codings]
     if any(mirror is not None for mirror in mirrors):
         facts["mirror"] = mirrors

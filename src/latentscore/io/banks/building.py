@@ -14,6 +14,7 @@ from latentscore.data.limits import MAX_DIMENSIONS, check_limit
 from latentscore.data.messages import listed, shown
 from latentscore.data.options import as_list, as_scale
 from latentscore.exceptions import DataWarning, InputError, warn
+from latentscore.io.banks.distribution import borrowed_by, warn_of_lost_dif
 from latentscore.io.banks.matching import (
     check_facts,
     check_item_types,
@@ -27,13 +28,16 @@ from latentscore.model import Kind, Model, ParameterTable, Population, Status
 from latentscore.model.bifactor import nested_in, uncorrelated
 from latentscore.model.building import build
 from latentscore.model.spec import ModelSpec
+from latentscore.results.bank_population import as_report
 from latentscore.results.calibration import Calibration
 from latentscore.results.naming import describe
 
 
 def calibration_from(
-    spec: ModelSpec, bank: Bank, levels: Any, prior_mean: float, prior_variance: float
+    spec: ModelSpec, bank: Bank, levels: Any, prior_mean: float | None, prior_variance: float | None
 ) -> Calibration:
+    prior_mean = 0.0 if prior_mean is None else prior_mean
+    prior_variance = 1.0 if prior_variance is None else prior_variance
     if not (is_number(prior_mean) and is_number(prior_variance) and prior_variance > 0):
         raise InputError("prior_mean must be a finite number, and prior_variance a positive one.")
     if levels is not None and not isinstance(levels, Mapping):
@@ -73,6 +77,7 @@ def calibration_from(
     schema = with_bank_categories(replace(schema, group=reading.group), bank, is_complete=True)
     model = build(spec, schema)
     check_facts(bank, model, schema)
+    warn_of_lost_dif(bank)
     known = known_values(bank, model, schema, is_complete=True)
     baseline = {row: status for row, status in model.table.statuses().items() if not row.column}
     lacking = [
@@ -100,7 +105,8 @@ def calibration_from(
     check_limit("correlated dimensions", size, MAX_DIMENSIONS, "Leave their correlations at 0.")
     check_values(model, schema, is_fitted=False)
     population = _population(model, schema, bank, priors)
-    return Calibration(schema, model, population, spec.scale)
+    reports = as_report({d: own for d, own in borrowed_by(bank).items() if d in model.dimensions})
+    return Calibration(schema, model, population, spec.scale, reports=reports)
 
 
 def _population(model: Model, schema: Schema, bank: Bank, priors: dict[Kind, float]) -> Population:

@@ -2,6 +2,7 @@
 
 from ast import literal_eval
 from contextlib import suppress
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,16 @@ class Facts(NamedTuple):
     key: Any = None
     options: tuple[Label, ...] = ()
     omitted: str | None = None
+    missing: tuple[Any, ...] = ()
+    varies_with: tuple[Any, ...] = ()  # covariates whose DIF the table leaves out
+    rotation: str | None = None
+
+
+class Carried(NamedTuple):
+    """What a row says about the people."""
+
+    distribution: tuple[Any, ...]
+    bank_population: tuple[Any, ...]
 
 
 def read_facts(record: dict[Any, Any]) -> Facts:
@@ -56,7 +67,28 @@ def read_facts(record: dict[Any, Any]) -> Facts:
         values("key") if is_list else key,
         rating_scale(options, of_item("options")) if options else (),
         record.get("omitted"),
+        tuple(values("missing_values")),
+        tuple(values("varies_with")),
+        record.get("rotation"),
     )
+
+
+def read_carried(record: dict[Any, Any]) -> Carried:
+    return Carried(
+        tuples_in(record, "latent_distribution", str, str, Real),
+        tuples_in(record, "bank_population", str, Real, Real),
+    )
+
+
+def tuples_in(record: dict[Any, Any], column: str, *types: type) -> tuple[Any, ...]:
+    if column not in record:
+        return ()
+    found = _as_values(record[column], f"The table's {column}")
+    for each in found:
+        is_whole = isinstance(each, tuple | list) and len(each) == len(types)
+        if not (is_whole and all(map(isinstance, each, types))):
+            raise InputError(f"The table's {column} cannot hold {shown(each)}. Drop that column.")
+    return tuple(map(tuple, found))
 
 
 def item_in(record: dict[Any, Any]) -> Any:

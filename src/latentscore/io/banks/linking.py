@@ -9,6 +9,7 @@ import pandas as pd
 from latentscore.data import Schema
 from latentscore.data.messages import listed
 from latentscore.exceptions import DataWarning, InputError, warn
+from latentscore.io.banks.distribution import lent_by, warn_of_lost_dif
 from latentscore.io.banks.matching import check_facts, check_item_types, known_values
 from latentscore.io.banks.reading import Bank, read_bank
 from latentscore.io.banks.values import check_order, check_sizes
@@ -34,6 +35,7 @@ def as_bank(spec: ModelSpec, schema: Schema) -> Bank:
         warn(f"fixed has parameters for {listed(absent)}, which X does not hold.", DataWarning)
     bank = bank.of_items([item for item in bank.facts if item in present])
     check_item_types(bank, spec)
+    warn_of_lost_dif(bank)
     return bank
 
 
@@ -41,7 +43,7 @@ def bank_population(fixed: Any, model: Model) -> dict[str, pd.DataFrame]:
     """A report of the lender's mean and variance, on each dimension that it gave a scale to."""
     if fixed is None or model.has_classes:
         return {}
-    known = to_lend(calibration_of(fixed)) if is_estimator(fixed) else {}
+    known = to_lend(calibration_of(fixed)) if is_estimator(fixed) else lent_by(fixed)
     table, has_known_item = model.table, np.zeros(len(model.items), bool)
     has_known_item[table.item[table.is_a(Kind.INTERCEPT) & table.has(Status.FIXED)]] = True
     moments = {

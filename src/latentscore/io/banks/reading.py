@@ -1,6 +1,7 @@
 """Reading a table of known parameters, in its long or its wide form."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,7 +13,15 @@ from latentscore.data.options import known_names
 from latentscore.data.tables.cells import plain_name
 from latentscore.data.tables.frames import as_frame
 from latentscore.exceptions import InputError
-from latentscore.io.banks.facts import Facts, item_in, number_in, read_facts
+from latentscore.io.banks.facts import (
+    Carried,
+    Facts,
+    item_in,
+    number_in,
+    read_carried,
+    read_facts,
+    tuples_in,
+)
 from latentscore.model import Kind
 from latentscore.model.families import FAMILIES, OWN_PARAMETERS
 from latentscore.model.families.tree import DIRECTION, EXTREMITY, MIDPOINT, STYLE_OF_NODE
@@ -27,7 +36,7 @@ _SLOPE = re.compile(r"(?:discrimination|loading)(?:_(?!se$)(?!.*_se$)(.+))?")
 _OF_A_NODE = re.compile(rf"difficulty_(({MIDPOINT}|{DIRECTION}|{EXTREMITY})(?:_\d+)?)")
 _SHARED_COLUMNS = (
     r"item|class|item_type|reversed|mirror|scale|unused|categories|key|options|omitted"
-    r"|weights_.+|Unnamed: 0|"
+    r"|missing_values|weights_.+|Unnamed: 0|"
 )
 _LONG_COLUMNS = re.compile(
     rf"{_SHARED_COLUMNS}|kind|term|dimension|category|estimate|marginal"
@@ -72,6 +81,8 @@ class Bank:
     entries: list[Entry] = field(default_factory=list)
     facts: dict[Any, Facts] = field(default_factory=dict)
     columns: list[str] = field(default_factory=list)  # the dimensions of a wide table
+    carried: dict[tuple[Any, int | None], Carried] = field(default_factory=dict)  # item and class
+    covariate_codes: dict[str, Any] = field(default_factory=dict)  # by term
 
     def of_items(self, items: Any) -> "Bank":
         """The bank with only these items; None is all of them."""
@@ -80,12 +91,17 @@ class Bank:
         names = known_names(items, self.facts, "items", "an item of the table")
         facts = {name: self.facts[name] for name in names}
         entries = [e for e in self.entries if e.item is None or e.item in facts]
-        return Bank(entries, facts, self.columns)
+        carried = {at: own for at, own in self.carried.items() if at[0] in facts}
+        return Bank(entries, facts, self.columns, carried, self.covariate_codes)
 
     def reading_options(self) -> dict[str, Any]:
         """The estimators' options that say what the answers mean."""
         facts = self.facts.items()
+        codes = {item: own.missing for item, own in facts if own.missing}
+        for term in dict.fromkeys(entry.term for entry in self.entries):
+            codes |= self.covariate_codes.get(term, ())
         return {
+            "missing_values": {name: list(own) for name, own in codes.items()} or None,
             "reverse": [item for item, own in facts if own.reversed] or None,
             "key": {item: own.key for item, own in facts if own.key is not None} or None,
             "omitted": next((own.omitted for _, own in facts if own.omitted), "missing"),
@@ -184,7 +200,11 @@ def read_bank(table: Any) -> Bank:
         if item is not None and item not in bank.facts:
             bank.facts[item] = read_facts(record)
         latent_class = int(number_in(record, "class")) if "class" in record else None
+        if item is not None and (item, latent_class) not in bank.carried:
+            bank.carried[item, latent_class] = read_carried(record)
         entries = [_long_entry(record)] if is_long else _wide_entries(record)
+        if is_long and (codes := tuples_in(record, "covariate_codes", str, Sequence)):
+            bank.covariate_codes[entries[0].term] = codes
         bank.entries += [entry._replace(item=item, latent_class=latent_class) for entry in entries]
     if not bank.entries:
         raise InputError(f"The table of parameters has none. {_FORMS}")

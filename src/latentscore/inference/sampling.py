@@ -1,8 +1,8 @@
 """How the rows were sampled, and the covariance of weighted totals that follows from it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,17 +48,35 @@ class Sampling(NamedTuple):
     def of(cls, runner: Runner) -> "Sampling":
         found = runner.total(_units, runner.frequency_weights)
         clusters, strata, counts = map(np.concatenate, zip(*found, strict=True))
+        moves = [*map(sum, zip(*runner.total(_moves), strict=True))]
+        return cls._of_units(clusters, strata, counts, moves, runner.frequency_weights)
+
+    @classmethod
+    def of_rows(cls, clusters: np.ndarray, survey: np.ndarray | None) -> "Sampling":
+        """From each row's cluster, and its record of the design."""
+        strata = _strata(survey, len(clusters))
+        return cls._of_units(clusters, strata, np.zeros(0), _move_sums(survey), False)
+
+    @classmethod
+    def _of_units(
+        cls,
+        clusters: np.ndarray,
+        strata: np.ndarray,
+        counts: np.ndarray,
+        moves: list[Any],
+        are_counts: bool,
+    ) -> "Sampling":
         clusters, first = np.unique(clusters, return_index=True)
         strata = strata[first] if len(clusters) else strata
         labels, places = np.unique(strata, return_inverse=True)
         sizes = np.bincount(places, None if len(clusters) else counts)
         multipliers, df = np.zeros(0), sizes.sum() - len(sizes) if len(clusters) else np.inf
-        if moves := runner.total(_moves):
-            multipliers, df = _of_replicates(*map(sum, zip(*moves, strict=True)))  # type: ignore[arg-type]
+        if moves:
+            multipliers, df = _of_replicates(*moves)
         else:
-            check_strata(sizes)
+            _check_strata(sizes)
         own = places[: len(clusters)]
-        return cls(runner.frequency_weights, labels, sizes, own, multipliers, float(df), clusters)
+        return cls(are_counts, labels, sizes, own, multipliers, float(df), clusters)
 
     def spread(self, block: Block, terms: np.ndarray) -> Spread:
         """From (rows, statistics) terms that hold the rows' weights."""
@@ -94,6 +112,19 @@ class Sampling(NamedTuple):
     def covariance_of(self, runner: Runner, influences: Sequence[Influence]) -> np.ndarray:
         return self.covariance(runner.total(_spread_of, self, influences))
 
+    def replicates(
+        self, clusters: np.ndarray, survey: np.ndarray | None
+    ) -> Iterator[tuple[float, np.ndarray]]:
+        """Each one's multiplier and rows' factors: the survey's, or a jackknife of the clusters."""
+        if (factors := _field(survey, "factors")) is not None:
+            yield from zip(self.multipliers, factors.T, strict=True)
+            return
+        places, corrections = np.searchsorted(self.clusters, clusters), self.corrections
+        strata = self.of_cluster[places]
+        for place, stratum in enumerate(self.of_cluster):
+            others = np.where(strata == stratum, corrections[stratum], 1.0)
+            yield 1 / corrections[stratum], others * (places != place)
+
     @property
     def corrections(self) -> np.ndarray:
         return np.divide(
@@ -101,7 +132,7 @@ class Sampling(NamedTuple):
         )
 
 
-def check_strata(sizes: np.ndarray) -> None:
+def _check_strata(sizes: np.ndarray) -> None:
     if sizes.max() < 2:
         raise InputError(
             "cluster has only one value, so it says nothing about sampling error."
@@ -116,16 +147,10 @@ def weighted_influence(block: Block, influences: Sequence[Influence]) -> list[np
 
 
 def replicate_factors(block: Block) -> np.ndarray | None:
-    return _field(block, "factors")
+    return _field(block.survey, "factors")
 
 
-def replicate_multipliers(factors: np.ndarray, stated: float) -> tuple[np.ndarray, float]:
-    """What multiplies each replicate's squared deviation, and the degrees of freedom."""
-    return _of_replicates(*_move_sums(factors, stated))
-
-
-def _field(block: Block, name: str) -> np.ndarray | None:
-    survey = block.survey
+def _field(survey: np.ndarray | None, name: str) -> np.ndarray | None:
     return survey[name] if survey is not None and name in (survey.dtype.names or ()) else None
 
 
@@ -133,14 +158,14 @@ def _spread_of(block: Block, sampling: Sampling, influences: Sequence[Influence]
     return sampling.spread(block, np.hstack(weighted_influence(block, influences)))
 
 
-def _strata(block: Block) -> np.ndarray:
-    strata = _field(block, "stratum")
-    return np.zeros(len(block.positions), np.int64) if strata is None else strata
+def _strata(survey: np.ndarray | None, n_rows: int) -> np.ndarray:
+    strata = _field(survey, "stratum")
+    return np.zeros(n_rows, np.int64) if strata is None else strata
 
 
 def _own_units(block: Block, are_counts: bool) -> tuple[np.ndarray, np.ndarray]:
     """The stratum of each row, or of each group, and how many units it stands for."""
-    strata, weights = _strata(block), block.rows.weights
+    strata, weights = _strata(block.survey, len(block.positions)), block.rows.weights
     if block.groups is not None:
         first = block.grouping.first_rows
         if (strata != strata[first][block.grouping.of_row]).any():
@@ -154,21 +179,24 @@ def _units(block: Block, are_counts: bool) -> list[tuple[np.ndarray, ...]]:
     if block.clusters is None:
         return [(np.zeros(0, np.int64), *sum_by_label(*_own_units(block, are_counts)))]
     clusters, first = np.unique(block.clusters, return_index=True)
-    return [(clusters, _strata(block)[first], np.zeros(0))]
+    return [(clusters, _strata(block.survey, len(block.clusters))[first], np.zeros(0))]
 
 
-def _moves(block: Block) -> list[tuple[np.ndarray, ...]]:
-    factors, stated = replicate_factors(block), _field(block, "scale")
-    return [] if factors is None or stated is None else [_move_sums(factors, stated[0])]
+def _moves(block: Block) -> list[list[np.ndarray]]:
+    return [_move_sums(block.survey)]
 
 
-def _move_sums(factors: np.ndarray, stated: float) -> tuple[np.ndarray, ...]:
+def _move_sums(survey: np.ndarray | None) -> list[np.ndarray]:
+    """What `_of_replicates` takes; nothing without replicates."""
+    factors, stated = _field(survey, "factors"), _field(survey, "scale")
+    if factors is None or stated is None:
+        return []
     moves = np.where(np.abs(factors - 1) > UNMOVED, factors - 1, 0.0)
     moves = moves[moves.any(axis=1)]
     lengths = np.einsum("nr,nr->n", moves, moves)
     n_off = np.count_nonzero(moves.sum(axis=1) ** 2 > _OFF_CENTRE**2 * lengths)
-    counts = np.array([len(moves), n_off, stated * len(moves)])
-    return moves.T @ moves, np.array([1 / lengths, lengths]) @ moves**2, counts
+    counts = np.array([len(moves), n_off, stated[0] * len(moves)])
+    return [moves.T @ moves, np.array([1 / lengths, lengths]) @ moves**2, counts]
 
 
 def _of_replicates(

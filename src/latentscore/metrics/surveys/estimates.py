@@ -1,7 +1,7 @@
 """Estimates from a survey's plausible values, with the errors of its design."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,10 @@ from latentscore.data.checks import check_confidence
 from latentscore.data.messages import listed, shown
 from latentscore.data.tables.frames import aligned, named_column
 from latentscore.exceptions import InputError
-from latentscore.inference.sampling import check_strata, replicate_multipliers
+from latentscore.inference.sampling import Sampling
 from latentscore.metrics.surveys.pooling import pooled
 
 _DRAW = re.compile(r"(.+)_pv(\d+)")
-_Replicates = Iterator[tuple[float, np.ndarray]]  # each one's multiplier, and its rows' factors
 
 
 def survey_estimate(
@@ -93,12 +92,18 @@ def survey_estimate(
         quantities = pd.Index(names if len(names) > 1 else ["mean"])
     else:
         estimate, quantities = _own(statistic, draws, names, members, index, whole)
-    (replicates, df), estimates = _replicates(table), estimate(whole)
+    if table.clusters is None:  # which replicates would have given
+        raise InputError(
+            "The standard errors need the survey's design: pass replicate_weights, or cluster. "
+            "For people who were sampled one by one, use metrics.pool."
+        )
+    sampling, estimates = Sampling.of_rows(table.clusters, table.survey), estimate(whole)
+    replicates = sampling.replicates(table.clusters, table.survey)
     variances = sum(c * (estimate(whole * factors) - estimates) ** 2 for c, factors in replicates)
     if by is not None:
         both = pd.MultiIndex.from_product([levels.rename(groups.name), quantities])
         quantities = both if len(quantities) > 1 else both.droplevel(1)
-    return pooled(estimates, np.asarray(variances), df, confidence).set_axis(quantities)
+    return pooled(estimates, np.asarray(variances), sampling.df, confidence).set_axis(quantities)
 
 
 def _groups(by: Any, table: Table, is_labelled: bool) -> pd.Series:
@@ -180,28 +185,3 @@ def _own(
         return found.reshape(len(found), -1)
 
     return estimate, quantities
-
-
-def _replicates(table: Table) -> tuple[_Replicates, float]:
-    """And the degrees of freedom."""
-    survey, fields = table.survey, () if table.survey is None else table.survey.dtype.names or ()
-    if survey is not None and "factors" in fields:
-        multipliers, df = replicate_multipliers(survey["factors"], survey["scale"][0])
-        return zip(multipliers, survey["factors"].T, strict=True), df
-    if table.clusters is None:
-        raise InputError(
-            "The standard errors need the survey's design: pass replicate_weights, or cluster. "
-            "For people who were sampled one by one, use metrics.pool."
-        )
-    clusters = pd.factorize(table.clusters)[0]
-    strata = pd.factorize(np.zeros(len(clusters)) if survey is None else survey["stratum"])[0]
-    of_cluster = strata[np.unique(clusters, return_index=True)[1]]
-    sizes = np.bincount(of_cluster)
-    check_strata(sizes)
-
-    def without(cluster: int, stratum: int) -> tuple[float, np.ndarray]:
-        size = sizes[stratum]
-        others = np.where(strata == stratum, size / max(size - 1, 1), 1.0)
-        return 1 - 1 / size if size > 1 else 1.0, others * (clusters != cluster)
-
-    return map(without, range(len(of_cluster)), of_cluster), len(of_cluster) - len(sizes)

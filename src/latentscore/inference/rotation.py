@@ -7,9 +7,9 @@ import numpy as np
 from latentscore.engine.backends.runner import Runner
 from latentscore.inference.exploratory.criteria import CRITERIA
 from latentscore.inference.scale import Scaled, along_flat_directions, populations
-from latentscore.model import Kind, Model, ParameterTable, Row, Status
-from latentscore.model.families.base import LOGISTIC_SD
+from latentscore.model import Kind, Model, ParameterTable, Population, Row, Status
 from latentscore.model.parameters import Statuses
+from latentscore.model.responses import Responses
 
 _STEP = 1e-6
 _NO_COVARIATES = np.ones((1, 1))
@@ -66,7 +66,7 @@ def through_the_rotation(covariance: np.ndarray, model: Model, rotation: str | N
 
     A change in the estimates is followed by the turn that meets the criterion again.
     """
-    criterion, size, table = CRITERIA[rotation], len(model.dimensions), model.table
+    criterion, size = CRITERIA[rotation], len(model.dimensions)
     if not (turns := _turns(size, criterion.is_oblique)):
         return covariance
     own, other = np.transpose(turns)
@@ -77,18 +77,33 @@ def through_the_rotation(covariance: np.ndarray, model: Model, rotation: str | N
         axes[other, own] -= angles * (not criterion.is_oblique)
         return _turned(model, axes, criterion.is_oblique).values
 
-    moving = np.isin(table.kind, [Kind.LOADING, Kind.LOG_RESIDUAL_VARIANCE, Kind.CORRELATION])
-    units = np.ones(len(table))
-    units[table.is_a(Kind.LOADING)] = _response_sds(model).repeat(size)
+    slopes = _slopes(lambda *parts: criterion.conditions(*parts)[own, other], model)
+    return along_flat_directions(covariance, _jacobian(turned, len(turns)), slopes)
 
-    def conditions(change: np.ndarray) -> np.ndarray:
+
+def _slopes(function: Callable[[np.ndarray, np.ndarray], np.ndarray], model: Model) -> np.ndarray:
+    """Of a function of the standardised loadings and the correlations, in the table's rows."""
+    table, (responses, correlations) = model.table, _responses(model)
+    loadings, units = responses.standardised(model, correlations), np.ones(len(table))
+    units[table.is_a(Kind.LOADING)] = responses.sds(model, correlations).ravel()
+
+    def moved(rows: np.ndarray, change: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         values = model.values.copy()
-        values[moving] += change * units[moving]
-        return criterion.conditions(*_standardised(model.with_values(values)))[own, other]
+        values[rows] += change * units[rows]
+        return _standardised(model.with_values(values))
 
-    tangents, slopes = _jacobian(turned, len(turns)), np.zeros((len(turns), len(table)))
-    slopes[:, moving] = _jacobian(conditions, moving.sum()) / units[moving]
-    return along_flat_directions(covariance, tangents, slopes)
+    in_loadings = _jacobian(
+        lambda x: function(loadings + x.reshape(loadings.shape), correlations), loadings.size
+    ).reshape(-1, *loadings.shape)
+    slopes = np.zeros((len(in_loadings), len(table)))
+    if (latent := table.is_a(Kind.CORRELATION)).any():
+        slopes[:, latent] = _jacobian(lambda x: function(*moved(latent, x)), latent.sum())
+    # An item's parameters move only its own loadings, so every item can take a step at once.
+    steps = [table.is_a(Kind.LOADING) & (table.position == d) for d in range(len(correlations))]
+    for rows in [*steps, table.is_a(Kind.LOG_RESIDUAL_VARIANCE)]:
+        up, down = (moved(rows, np.array(step))[0] for step in (_STEP, -_STEP))
+        slopes[:, rows] = (in_loadings * (up - down)).sum(axis=2)[:, table.item[rows]] / (2 * _STEP)
+    return slopes / units
 
 
 def _jacobian(function: Callable[[np.ndarray], np.ndarray], size: int) -> np.ndarray:
@@ -107,17 +122,16 @@ def _parts(model: Model) -> tuple[np.ndarray, np.ndarray]:
     return loadings, model.latent_covariance(_NO_COVARIATES)[0]
 
 
-def _response_sds(model: Model) -> np.ndarray:
-    (loadings, correlations), table = _parts(model), model.table
-    residuals = np.full(len(loadings), LOGISTIC_SD**2)
-    is_variance = table.is_a(Kind.LOG_RESIDUAL_VARIANCE)
-    residuals[table.item[is_variance]] = np.exp(model.values[is_variance])
-    return np.sqrt((loadings @ correlations * loadings).sum(axis=1) + residuals)
+def _responses(model: Model) -> tuple[Responses, np.ndarray]:
+    """And the factors' correlations."""
+    correlations = model.latent_covariance(_NO_COVARIATES)
+    population = Population(np.ones(1), np.zeros(correlations.shape[:2]), correlations)
+    return Responses.of(model, population, _NO_COVARIATES), correlations[0]
 
 
 def _standardised(model: Model) -> tuple[np.ndarray, np.ndarray]:
-    loadings, correlations = _parts(model)
-    return loadings / _response_sds(model)[:, None], correlations
+    responses, correlations = _responses(model)
+    return responses.standardised(model, correlations), correlations
 
 
 def _turned(model: Model, axes: np.ndarray, is_oblique: bool) -> Model:

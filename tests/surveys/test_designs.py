@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,7 +7,7 @@ from numpy.testing import assert_allclose
 from surveys.samples import fay, jackknife, paired_jackknife, pupils
 
 from latentscore import MNLFA, GradedResponse, MultidimPCM, from_long, load, metrics, simulate
-from latentscore.exceptions import InputError
+from latentscore.exceptions import DataWarning, InputError
 
 PAIRS, UNEVEN = pupils(), pupils((2, 3, 4, 5, 2, 3, 6, 1))
 SEVERAL = UNEVEN[UNEVEN["zone"] < 7]
@@ -184,9 +186,19 @@ def test_the_search_takes_no_difference_between_strata_for_error(n_countries):
     assert model.dif_["item"].tolist() == [2]
 
 
-def test_a_column_of_the_design_is_a_covariate_only_where_it_is_named():
+def test_a_column_of_the_design_is_a_covariate_or_is_said_to_be_left_out():
     sample = simulate.pooled_studies(400, random_state=0)
-    for mean, is_in in (".", False), (". + study", True):
+    people = sample.covariates.assign(school=np.arange(400) % 40)
+
+    def fit(mean):
         model = MNLFA(mean=mean, variance=None, dif=None)
-        terms = model.fit(sample.X, sample.covariates, strata="study").parameters()["term"]
-        assert ("study" in set(terms), "age" in set(terms)) == (is_in, True)
+        model.fit(sample.X, people, strata="study", cluster=["school"])
+        assert "Left out of the covariates" in repr(model.summary())
+        left_out = model.calibration_.reports["columns_left_out"]["column"].tolist()
+        return "study" in set(model.parameters()["term"]), left_out
+
+    with pytest.warns(DataWarning, match="no groups by 'study'"):
+        assert fit(".") == (False, ["school", "study"])
+    with warnings.catch_warnings(action="error", category=DataWarning):
+        assert fit(". + study") == (True, ["school"])
+        assert fit(". - study") == (False, ["school"])

@@ -12,7 +12,7 @@ from latentscore.engine.backends.threads import serial_blas
 from latentscore.fit.anchors.held import check_anchors
 from latentscore.fit.anchors.lent import lent_by
 from latentscore.fit.diagnosis.finished import diagnose
-from latentscore.fit.diagnosis.left_out import rows_left_out
+from latentscore.fit.diagnosis.left_out import columns_left_out, rows_left_out
 from latentscore.fit.identification import Overlap, identified
 from latentscore.fit.identification.bifactor import with_bifactor_rules
 from latentscore.fit.identification.groups import check_groups
@@ -82,7 +82,7 @@ def calibrate(spec: ModelSpec, data: UserData, controls: Controls) -> Calibratio
         else:
             fit = without_needless_dispersions(search(job, with_dispersions(job, model)), model)
         reports |= rows_left_out(data, job) | banks.bank_population(spec.fixed, model)
-        reports |= facets.reports if facets else {}
+        reports |= columns_left_out(data, job) | (facets.reports if facets else {})
         fit = with_needed_priors(fit._replace(reports=reports | fit.reports))
         fit = exploration.finished(fit) if exploration else fit
         calibration = _calibration(fit, facets, errors, n_clusters)

@@ -24,6 +24,7 @@ _REPORTS_BEFORE = {
     "choices": "Chosen from the data",
     "impact_without_dif": "Group differences in SDs, with and without DIF",
     "rows_left_out": "Rows left out",
+    "columns_left_out": "Left out of the covariates, as no formula names them",
     "stated_priors": "Normal priors",
 }
 _REPORTS_AFTER = {

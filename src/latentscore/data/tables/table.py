@@ -1,7 +1,9 @@
 """The arguments of a call as one table: answers, covariates, weights and the survey's design."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -101,7 +103,7 @@ def as_table(
     reserved: list[Any] = []
 
     def columns(value: Any, option: str) -> list[pd.Series]:
-        if names := _column_names(value, [others, frame]):
+        if names := column_names(value, chain(frame, () if others is None else others)):
             reserved.extend(names)
             return [named_column(name, [others, frame], option) for name in names]
         if is_long and isinstance(value, pd.Series | pd.DataFrame):
@@ -137,14 +139,13 @@ def as_table(
     )
 
 
-def _column_names(value: Any, frames: list[pd.DataFrame | None]) -> list[str]:
+def column_names(value: Any, known: Iterable[Any]) -> list[str]:
     """The columns that an option names; none if it holds people's own values."""
     if isinstance(value, str):
         return [value]
     if not isinstance(value, list | tuple | pd.Index) or not all(isinstance(x, str) for x in value):
         return []
-    known = {name for frame in frames if frame is not None for name in frame.columns}
-    return list(value) if len(set(value)) == len(value) and known.intersection(value) else []
+    return list(value) if len(set(value)) == len(value) and {*known} & {*value} else []
 
 
 def _as_columns(values: Any, option: str) -> pd.Series | pd.DataFrame:

@@ -97,7 +97,7 @@ def test_replicates_are_recognised_after_adjustment_and_rounding():
 
 
 def test_replicates_show_the_clusters_to_the_tests_of_fit():
-    by_school = metrics.item_fit(graded(cluster=["zone", "school"]))
+    by_school = metrics.item_fit(graded(**SCHOOLS))
     for replicates in (fay(PAIRS), paired_jackknife(PAIRS), jackknife(PAIRS)):
         assert_allclose(metrics.item_fit(graded(replicate_weights=replicates)), by_school)
 

@@ -73,6 +73,16 @@ def test_dependent_marks_get_sandwich_errors_also_when_wide_or_saved(tmp_path):
     assert_allclose(other.fit(wide).score(), model.score(), atol=1e-3)
 
 
+def test_what_marks_share_needs_no_formula_and_follows_a_link():
+    model, X, _ = rated(1000, halo=0.8)
+    free = PartialCredit().fit(X)
+    assert free.score()["theta_se"].mean() == pytest.approx(model.score()["theta_se"].mean(), 0.02)
+    bank = free.item_parameters().filter(like="threshold").mul(2).assign(discrimination=0.5)
+    link = linking.link(free, MNLFA.from_parameters(bank, item_type="gpcm", categories=range(4)))
+    assert link.slope == pytest.approx(2)
+    assert_allclose(link.model.score(), 2 * free.score(), atol=1e-4)
+
+
 @pytest.mark.parametrize("most_probes", [100, 30])
 def test_scattered_items_get_the_errors_of_a_regression_over_items(most_probes, monkeypatch):
     monkeypatch.setattr(doubts, "_MOST_PROBES", most_probes)

@@ -92,12 +92,15 @@ def item_design(table: pd.DataFrame, formula: str) -> tuple[Design, np.ndarray]:
     return design, partition.raw(book, design).T
 
 
-def crossed_facets(table: pd.DataFrame) -> dict[str, np.ndarray]:
+def crossed_facets(items: Sequence[Any], table: pd.DataFrame | None) -> dict[str, np.ndarray]:
     """Each item's level in the few facets that together name it, such as criterion and rater."""
-    if all(isinstance(name, tuple) for name in table.index):
-        parts = [pd.factorize(column)[0] for _, column in pd.DataFrame(list(table.index)).items()]
-        names = {tuple(pd.factorize(column)[0]): str(name) for name, column in table.items()}
+    if all(isinstance(name, tuple) for name in items):
+        parts = [pd.factorize(column)[0] for _, column in pd.DataFrame(list(items)).items()]
+        columns = () if table is None else table.items()
+        names = {tuple(pd.factorize(column)[0]): str(name) for name, column in columns}
         return {names.get(tuple(x), f"item column {k + 1}"): x for k, x in enumerate(parts)}
+    if table is None:
+        return {}
     facets = table.select_dtypes(exclude="floating")
     if not 1 < facets.shape[1] <= _MOST_FACETS or facets.duplicated().any():
         return {}
@@ -109,7 +112,7 @@ def scattering_units(table: pd.DataFrame, formula: str | None) -> list[tuple[np.
     the levels of a facet. For each, every item's unit and the degrees of freedom that are left."""
     if formula is None:
         return []
-    facets = list(crossed_facets(table).values()) if isinstance(table.index[0], tuple) else []
+    facets = list(crossed_facets(list(table.index), None).values())
     describes = [table.groupby(levels).nunique().max().to_numpy() == 1 for levels in facets]
     units = [levels for levels, own in zip(facets, describes, strict=True) if own.any()]
     if not units or not np.any(describes, axis=0).all():

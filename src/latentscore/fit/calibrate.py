@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 
 from latentscore.data import Schema
 from latentscore.data.item_design import scattering_units
@@ -125,9 +126,9 @@ def _calibration(fit: Fit, facets: Facets | None, errors: str, n_clusters: int) 
         scaled = normalise(solution.model, problem.rescaling, spec.scale, schema.design, runner)
     doubts = Doubts() if spec.fixed is None else Doubts(lent_by(spec.fixed, solution.model, schema))
     if facets is not None:
-        units = scattering_units(facets.covariates, facets.difficulty)
-        doubts = doubts._replace(units=[unit for unit, _ in units])
-        reports = reports | shared_marks_report(facets, solution)
+        units = partial(scattering_units, facets.covariates, facets.difficulty)
+        doubts = doubts._replace(units=units)
+    reports = reports | shared_marks_report(schema, reports, solution)
     optimum = optimum_of(solution, scaled)._replace(doubts=doubts)
     statistics = FitStatistics(
         loglik=solution.loglik / factor,

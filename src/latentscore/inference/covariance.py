@@ -93,7 +93,8 @@ def uncertainty_at(
         covariance = block_diag(inverse, Sampling.of(runner).covariance_of(runner, others))
     moved = partial(Rescaling(model).moved_changes, origin=optimum.origin, unit=optimum.unit)
     found = transformed(covariance, lambda x: moved(parameters.spread(x)), size)
-    lent, units, n = optimum.doubts.lent(), optimum.doubts.units, len(model.table)
+    lent, n = optimum.doubts.lent(), len(model.table)
+    units = [unit for unit, _ in optimum.doubts.units()]
     if lent or units:
         fit = model, optimum.rule, runner, parameters.spread(np.eye(size)), inverse
         if lent:

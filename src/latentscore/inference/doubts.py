@@ -36,8 +36,10 @@ class Lent(NamedTuple):
 
 
 class Doubts(NamedTuple):
-    lent: Callable[[], Lent | None] = type(None)  # put off, as the lender's errors take a pass
-    units: Sequence[np.ndarray] = ()  # each numbers the items that would miss the formula together
+    """Each is put off until standard errors are asked for."""
+
+    lent: Callable[[], Lent | None] = type(None)
+    units: Callable[[], Sequence[tuple[np.ndarray, int]]] = list  # as from `scattering_units`
 
 
 class Wider:
@@ -102,7 +104,8 @@ def of_scatter(
 ) -> np.ndarray:
     """The covariance of the table's rows, from items that scatter around their formula.
 
-    Each kind of unit gets the variance at which its squared gradients are as large as expected.
+    Each of the `units` numbers the items that miss it together, and gets the variance at which its
+    squared gradients are as large as expected.
     """
     table = model.table
     wider = Wider(model, table.with_only_free(~table.has(Status.FIXED)), rule, runner)

@@ -153,7 +153,7 @@ class Calibration:
     def shared_marks(self) -> SharedMarks | None:
         if (report := self.reports.get("shared_marks")) is None:
             return None
-        facets = crossed_facets(self.reports["item_covariates"])
+        facets = crossed_facets(self.item_names, self.reports.get("item_covariates"))
         levels = np.array([facets[name] for name in report["facet"]])
         return SharedMarks(levels, report["variance"].to_numpy(), report["absorbed"].iloc[0])
 

@@ -49,9 +49,14 @@ def with_facets(
     return with_ties(model, schema, facets, np.array(spread))
 
 
-def shared_marks_report(facets: Facets, solution: Solution) -> dict[str, pd.DataFrame]:
+def shared_marks_report(
+    schema: Schema, reports: dict[str, pd.DataFrame], solution: Solution
+) -> dict[str, pd.DataFrame]:
     """The facets within whose levels a person's marks share more than θ."""
-    if not (levels := crossed_facets(facets.covariates) if facets.covariates.size else {}):
+    levels = crossed_facets(
+        [coding.name for coding in schema.items], reports.get("item_covariates")
+    )
+    if not (levels and _is_plain_rasch(solution.model)):
         return {}
     fit = solution.model, solution.rule, solution.problem.runner
     if not (found := SharedMarks.of(np.array(list(levels.values())), *fit)):
@@ -59,6 +64,14 @@ def shared_marks_report(facets: Facets, solution: Solution) -> dict[str, pd.Data
     report = pd.DataFrame({"facet": list(levels), "variance": found.variances})
     report = report.assign(absorbed=found.absorbed)[found.variances > 0]
     return {"shared_marks": report.reset_index(drop=True)}
+
+
+def _is_plain_rasch(model: Model) -> bool:
+    table = model.table
+    if len(model.dimensions) > 1 or model.has_classes or model.n_random_effects:
+        return False
+    is_rasch = {item.family.name for item in model.items} <= {"pcm", "rating"}
+    return is_rasch and not table.column.any() and (model.values[table.is_slope] == 1).all()
 
 
 def _check_styles(model: Model, members: list[int]) -> None:

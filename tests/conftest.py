@@ -12,7 +12,7 @@ if IS_WORKER:  # Each has one core. BLAS reads this when numpy is imported.
 
 # One worker starts on the file that compiles every kernel, and the others on tests that need few.
 # The longest files follow, so that no worker is left with one at the end.
-FIRST = ("every_pair/", "data/", "test_imports", "test_docs", "test_dask", "models/", "groups/")
+FIRST = ("every_pair/", "data/", "test_imports", "test_docs", "models/", "test_dask", "groups/")
 
 settings.register_profile(
     "quick",

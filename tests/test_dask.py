@@ -1,9 +1,8 @@
 import gc
+import multiprocessing
 import os
 import pickle
 import shutil
-import subprocess
-import sys
 import time
 from itertools import pairwise
 
@@ -13,11 +12,15 @@ import pytest
 
 from latentscore import (
     MNLFA,
+    Bifactor,
+    ExploratoryFactors,
     MixedPCM,
     MultidimPCM,
     PartialCredit,
+    RatingScale,
     TwoPL,
     from_long,
+    metrics,
     score,
     simulate,
 )
@@ -31,14 +34,30 @@ psutil = pytest.importorskip("psutil")
 
 ITEMS = [f"q{j}" for j in range(6)]
 EDGES = [0, 200, 200, 500, 900]  # the second partition is empty
+# On so few rows, dask would spend more on watching itself than on the work.
+UNWATCHED = {
+    "worker.profile.enabled": False,
+    "admin.tick.interval": "1s",
+    "admin.system-monitor.interval": "1h",
+    "admin.system-monitor.gil.enabled": False,
+    "nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**30,
+}
 
 
 @pytest.fixture(scope="module")
 def client():
+    settings = {f"distributed.{name}": value for name, value in UNWATCHED.items()}
+    if "forkserver" in multiprocessing.get_all_start_methods():  # one import for all workers
+        settings["distributed.worker.multiprocessing-method"] = "forkserver"
+        with dask.config.set(settings):
+            context = distributed.utils.get_mp_context()
+        context.set_forkserver_preload(
+            ["latentscore.engine.backends.distributed", "latentscore.metrics"]
+        )
+    local = {"host": "127.0.0.1", "dashboard_address": None, "memory_limit": None}
     with (
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
-        ) as cluster,
+        dask.config.set(settings),
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client
@@ -104,16 +123,6 @@ def test_the_rows_left_out_are_counted(client, people):
         local["rows"].sum()
         == ((frame["w"] == 0) | frame["age"].isna() | (frame.index == 1300)).sum()
     )
-
-
-def test_a_fit_without_a_client_is_refused():
-    code = (
-        "import sys, latentscore; latentscore.TwoPL; assert 'dask' not in sys.modules\n"
-        "import dask.dataframe as dd\n"
-        "latentscore.TwoPL().fit(dd.from_dict({'a': [0, 1], 'b': [1, 0]}, npartitions=1))"
-    )
-    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "InputError: The data are a dask DataFrame, but no dask client" in run.stderr
 
 
 @pytest.mark.parametrize(
@@ -251,6 +260,44 @@ def test_parts_that_cannot_be_matched_are_refused(client, people):
         model.fit(lazy[ITEMS], cluster=lazy["school"].repartition(npartitions=2))
     with pytest.raises(InputError, match=r"rows and covariates has"):
         model.fit(lazy[ITEMS], spread(people[["age"]], [0, 100, 200, 500, 900]))
+
+
+def exam():
+    scored = simulate.pooled_studies(random_state=0).X
+    wrong = np.random.default_rng(0).choice(["A", "c", "D", ""], scored.shape)
+    chosen = pd.DataFrame(np.where(scored, "B", wrong), columns=scored.columns)
+    return scored, chosen, dict.fromkeys(scored, "B")
+
+
+def test_keys_shared_parameters_and_factors(client):
+    scored, chosen, key = exam()
+    ratings = simulate.response_styles(500, 6, "none", random_state=0).X
+    items = simulate.questionnaire(items_per_factor=3, random_state=0).X
+    facts = {"item": list(scored), "position": range(12)}
+    for model, X in [
+        (
+            PartialCredit(key=key, omitted="wrong", difficulty="position", item_covariates=facts),
+            chosen,
+        ),
+        (RatingScale(), ratings),
+        (ExploratoryFactors(), simulate.questionnaire(n_factors=2, random_state=0).X),
+        (Bifactor({g: items.columns[3 * g :][:3] for g in range(3)}, testlet=True), items),
+    ]:
+        expected = model.fit(X).score()
+        found = model.fit(dd.from_pandas(X, npartitions=3)).score().compute()
+        pd.testing.assert_frame_equal(found, expected, atol=1e-6)
+
+
+def test_classical_statistics(client):
+    _, chosen, key = exam()
+    X = chosen.assign(group=np.arange(500) // 300, w=1 + np.arange(500) % 3)
+    lazy = dd.from_pandas(X, npartitions=3)
+    options = {"key": key, "items": list(key), "sample_weight": "w"}
+    for function in (metrics.item_analysis, metrics.distractors):
+        pd.testing.assert_frame_equal(function(lazy, **options), function(X, **options))
+    expected = metrics.mantel_haenszel(X, "group", **options)
+    for group in ("group", lazy["group"]):
+        pd.testing.assert_frame_equal(metrics.mantel_haenszel(lazy, group, **options), expected)
 
 
 def test_a_worker_killed_midway_changes_nothing(client, people, monkeypatch):

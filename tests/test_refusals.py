@@ -207,6 +207,12 @@ def test_refusal(message):
         REFUSALS[message]()
 
 
+def test_a_dask_frame_needs_a_client():
+    dd = pytest.importorskip("dask.dataframe")
+    with pytest.raises(InputError, match="The data are a dask DataFrame, but no dask client"):
+        TwoPL().fit(dd.from_pandas(X, npartitions=1))
+
+
 def test_attributes_that_a_model_lacks():
     assert not hasattr(bank(), "loglik_")
     assert not hasattr(fit("age"), "dif_search_")

@@ -55,10 +55,11 @@ def test_scores_in_a_new_process(tmp_path):
         fitted(case, with_covariates=True).save(tmp_path / f"{name}.json")
         case.X.join(case.people).to_pickle(tmp_path / f"{name}.data")
     script = """
-import pathlib, pandas, latentscore
+import pathlib, sys, pandas, latentscore
 for path in pathlib.Path().glob("*.json"):
     X = pandas.read_pickle(path.with_suffix(".data"))
     latentscore.load(path).score(X).to_pickle(path.with_suffix(".scores"))
+assert "dask" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     for name, case in CASES.items():

@@ -99,15 +99,18 @@ def test_scores_are_at_the_highest_of_several_modes(method, upper, with_covariat
     known = expit(a * (grid[:, None] - b))
     unknown = expit(-a * (grid[:, None] - b))
     p, q = c + (upper - c) * known, 1 - upper + (upper - c) * unknown
-    heights = y @ np.log(p).T + (1 - y) @ np.log(q).T - (method == "map") * grid**2 / 2
+    common = np.log(q).sum(axis=1) - (method == "map") * grid**2 / 2
     if method == "wle":
         information = ((upper - c) * a * known * unknown) ** 2 / (p * q)
         pull = (information * a * (unknown - known)).sum(axis=1) / information.sum(axis=1) / 2
-        heights += cumulative_trapezoid(pull, grid, initial=0)
-    rises = np.diff(heights[:, abs(grid) < 5]) > 0
-    assert (np.diff(rises * 1) < 0).sum(axis=1).max() > 1
-    reached = heights[np.arange(len(y)), np.abs(grid - found.clip(-25, 25)[:, None]).argmin(axis=1)]
-    assert_allclose(reached, heights.max(axis=1), atol=1e-3)
+        common += cumulative_trapezoid(pull, grid, initial=0)
+    logits, is_central, n_modes = np.log(p / q).T.copy(), abs(grid) < 5, []
+    for answers, score in zip(y, found, strict=True):
+        heights = common + answers @ logits
+        assert np.interp(score, grid, heights) >= heights.max() - 1e-3
+        rises = np.diff(heights[is_central]) > 0
+        n_modes.append(np.sum(rises[:-1] & ~rises[1:]))
+    assert max(n_modes) > 1
     assert method == "ml" or np.isfinite(found).all()
 
 

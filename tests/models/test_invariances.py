@@ -54,14 +54,14 @@ def test_frequency_weights_equal_repeated_rows(name, seed):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@FEW
-@given(factor=st.sampled_from([1e-6, 0.37, 1e6]))
-def test_sum_of_sampling_weights(name, factor):
+def test_sum_of_sampling_weights(name):
     _, X, covariates = fitted(name)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(X))
-    model, other = (refit(name, X, covariates, sample_weight=weights * f) for f in (1, factor))
-    assert (other.loglik_ / factor, other.bic_) == pytest.approx((model.loglik_, model.bic_))
-    assert_same_estimates(model, other)
+    model = refit(name, X, covariates, sample_weight=weights)
+    for factor in (1e-6, 0.37, 1e6):
+        other = refit(name, X, covariates, sample_weight=weights * factor)
+        assert (other.loglik_ / factor, other.bic_) == pytest.approx((model.loglik_, model.bic_))
+        assert_same_estimates(model, other)
 
 
 @pytest.mark.parametrize("name", MODELS)

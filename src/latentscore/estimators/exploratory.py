@@ -46,10 +46,10 @@ class ExploratoryFactors(Estimator):
     Examples
     --------
     >>> from latentscore import ExploratoryFactors, simulate
-    >>> X = simulate.questionnaire(random_state=0).X
+    >>> X = simulate.questionnaire(n_factors=2, random_state=0).X
     >>> model = ExploratoryFactors().fit(X)
     >>> model.n_factors_, list(model.score().columns[:2])
-    (3, ['F1', 'F1_se'])
+    (2, ['F1', 'F1_se'])
     """
 
     n_factors: Any = field(default="auto", kw_only=False)
@@ -114,10 +114,10 @@ class ExploratoryFactors(Estimator):
         Examples
         --------
         >>> from latentscore import MNLFA, ExploratoryFactors, simulate
-        >>> X = simulate.questionnaire(1000, random_state=0).X
+        >>> X = simulate.questionnaire(1000, n_factors=2, random_state=0).X
         >>> factors = ExploratoryFactors().fit(X[:500]).factors()
         >>> MNLFA(factors=factors).fit(X[500:]).latent_cov_.shape
-        (3, 3)
+        (2, 2)
         """
         if not (is_number(cutoff) and 0 <= cutoff < 1):
             raise InputError(f"cutoff must be a number from 0 to under 1, not {shown(cutoff)}.")

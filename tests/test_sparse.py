@@ -90,7 +90,7 @@ def test_lists_and_tables_give_the_same_results(seed):
 @pytest.mark.parametrize("method", ["map", "wle", "ml"])
 def test_listed_people_are_scored_alike_in_any_company(method):
     rng = np.random.default_rng(0)
-    theta, shifts = rng.normal(size=400), np.outer([0.5, -0.5] * 5, rng.choice([-1, 1], 400))
+    theta, shifts = rng.normal(0, 1.5, 400), np.outer([1, -1] * 5, rng.choice([-1, 1], 400))
     X = pd.DataFrame([draw(rng, "pcm", theta + shift) for shift in shifts]).T.add_prefix("q")
     X = X.clip(upper=pd.Series([1, 2, 2, 1, 3] * 2, X.columns), axis=1)
     model = MixedPCM(random_state=0).fit(X)

@@ -2,6 +2,9 @@
 
 The matrix is [[H, b], [b′, 0]] for 2 × log-likelihood = 2 b′β − β′Hβ. Once the chosen parameters
 are pivoted, its last column holds their estimates, and its corner is minus their gain.
+
+A move reads only that column and its own item's square. The other, *far* entries are left for the
+caller to update, who can take many pivots in one matrix product.
 """
 
 from typing import NamedTuple
@@ -23,48 +26,88 @@ class Groups(NamedTuple):
     move_adds: np.ndarray
 
 
+class Work(NamedTuple):
+    members: np.ndarray  # of a move
+    small: np.ndarray  # their part of the matrix
+    # The far entries have yet to lose Σ inverse × row′ row, over the rows that are owed.
+    owed: np.ndarray
+    inverses: np.ndarray
+
+
 @kernel
 def descend(
     matrix: np.ndarray,
     chosen: np.ndarray,
-    start: np.ndarray,
+    wanted: np.ndarray,
     locked: np.ndarray,
     groups: Groups,
-    members: np.ndarray,
-    small: np.ndarray,
-) -> None:
-    """Go to the `start` selection, then make the best move until none helps; all in place."""
-    for g in range(len(chosen)):
-        if chosen[g] != start[g]:
-            _toggle(g, matrix, chosen, groups)
-    for _ in range(4 * len(chosen)):
+    work: Work,
+) -> int:
+    """Go to the `wanted` selection, then make the best move until none helps; all in place.
+
+    Return how many rows are owed. If there is no room for more, `chosen` is not yet `wanted`.
+    """
+    n_owed = 0
+    while True:
+        for g in range(len(chosen)):
+            if chosen[g] != wanted[g]:
+                if n_owed + groups.start[g + 1] - groups.start[g] > len(work.owed):
+                    return n_owed
+                for k in range(groups.start[g], groups.start[g + 1]):
+                    _fetch_row(k, groups.item[g], n_owed, matrix, groups, work)
+                    _pivot(k, -1.0 if chosen[g] else 1.0, n_owed, matrix, groups, work)
+                    n_owed += 1
+                chosen[g] = wanted[g]
         best, best_gain = -1, 1e-6
         for move in range(len(groups.move_adds)):
-            gain = _gain(move, matrix, chosen, locked, groups, members, small)
+            gain = _gain(move, matrix, chosen, locked, groups, work.members, work.small)
             if gain > best_gain:
                 best, best_gain = move, gain
         if best < 0:
-            return
-        for i in range(groups.move_start[best], groups.move_start[best + 1]):
-            if chosen[groups.move_groups[i]] != groups.move_adds[best]:
-                _toggle(groups.move_groups[i], matrix, chosen, groups)
+            return n_owed
+        for g in groups.move_groups[groups.move_start[best] : groups.move_start[best + 1]]:
+            wanted[g] = groups.move_adds[best]
 
 
 @inlined
-def _toggle(g: int, matrix: np.ndarray, chosen: np.ndarray, groups: Groups) -> None:
-    size, sign = len(matrix), -1.0 if chosen[g] else 1.0
-    chosen[g] = not chosen[g]
-    for k in range(groups.start[g], groups.start[g + 1]):
-        pivot_row, inverse = matrix[k], 1.0 / matrix[k, k]
-        for i in range(size):
-            if i != k:
-                row, factor = matrix[i], matrix[i, k] * inverse
-                for j in range(size):
-                    row[j] -= factor * pivot_row[j]
-                row[k] = sign * factor
-        for j in range(size):
-            pivot_row[j] *= sign * inverse
-        pivot_row[k] = -inverse
+def _fetch_row(
+    k: int, item: int, n_owed: int, matrix: np.ndarray, groups: Groups, work: Work
+) -> None:
+    """Put row k, brought up to date, after the rows that are owed, and take k out of those."""
+    row, last = work.owed[n_owed], len(matrix) - 1
+    for j in range(last + 1):
+        row[j] = matrix[k, j]
+    for p in range(n_owed):
+        earlier, factor = work.owed[p], work.owed[p, k] * work.inverses[p]
+        for j in range(last):
+            row[j] -= factor * earlier[j]
+        earlier[k] = 0.0
+    for j in range(
+        groups.start[groups.item_start[item]], groups.start[groups.item_start[item + 1]]
+    ):
+        row[j] = matrix[k, j]
+
+
+@inlined
+def _pivot(
+    k: int, sign: float, n_owed: int, matrix: np.ndarray, groups: Groups, work: Work
+) -> None:
+    row, last, inverse = work.owed[n_owed], len(matrix) - 1, 1.0 / matrix[k, k]
+    for item in range(len(groups.item_start) - 1):
+        first, end = (
+            groups.start[groups.item_start[item]],
+            groups.start[groups.item_start[item + 1]],
+        )
+        for i in range(first, end):
+            own, factor = matrix[i], row[i] * inverse
+            for j in range(first, end):
+                own[j] -= factor * row[j]
+            own[last] -= factor * row[last]
+            matrix[last, i] = own[last]
+    matrix[last, last] -= row[last] * inverse * row[last]
+    for j in range(last + 1):
+        matrix[k, j] = matrix[j, k] = sign * inverse * row[j]
+    matrix[k, k], row[k], work.inverses[n_owed] = -inverse, 0.0, inverse
 
 
 @inlined

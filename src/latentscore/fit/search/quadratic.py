@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentscore.engine.kernels.subsets import Groups, descend
+from latentscore.engine.kernels.subsets import Groups, Work, descend
 from latentscore.fit.search.candidates import Effect
 from latentscore.fit.search.evidence import Profile
 from latentscore.fit.search.penalties import total_penalty
 
 _OPERATIONS = 4e9  # for one round of restarts
+_PIVOTS_AT_ONCE = 96
 
 
 class Proposal(NamedTuple):
@@ -34,9 +35,27 @@ def _bordered(
     return matrix
 
 
-def _work_for(groups: Groups) -> tuple[np.ndarray, np.ndarray]:
-    widest = int(np.diff(groups.start[groups.item_start]).max()) + 1
-    return np.zeros(widest, np.int64), np.zeros((widest, widest))
+class _Descent:
+    """From a state to the `start` selection, and on to the nearest local optimum."""
+
+    def __init__(self, groups: Groups) -> None:
+        widths, size = np.diff(groups.start[groups.item_start]), groups.start[-1] + 1
+        widest, room = widths.max() + 1, _PIVOTS_AT_ONCE + np.diff(groups.start).max()
+        floats = (np.zeros(shape) for shape in [(widest, widest), (room, size), room])
+        self._groups, self._work = groups, Work(np.zeros(widest, np.int64), *floats)
+        item = np.arange(len(widths)).repeat(widths)
+        self._is_far = np.pad(item[:, None] != item, (0, 1))
+
+    def __call__(self, state: _State, start: np.ndarray, locked: np.ndarray) -> _State:
+        matrix, chosen, wanted = state.matrix.copy(), state.chosen.copy(), start.copy()
+        for _ in range(4 * len(chosen)):  # rounding could make moves undo each other for ever
+            if n := descend(matrix, chosen, wanted, locked, self._groups, self._work):
+                rows = self._work.owed[:n]
+                lost = (rows.T * self._work.inverses[:n]) @ rows
+                np.subtract(matrix, lost, out=matrix, where=self._is_far)
+            if (chosen == wanted).all():
+                break
+        return _State(matrix, chosen)
 
 
 def stepwise(
@@ -44,12 +63,8 @@ def stepwise(
 ) -> np.ndarray:
     """The groups at the local optimum that is nearest to `start`."""
     ridge = np.diag(1e-7 * np.abs(np.diagonal(profile.information)) + 1e-7)
-    matrix, chosen = (
-        _bordered(profile.gradient, profile.information, values, ridge),
-        np.zeros_like(start),
-    )
-    descend(matrix, chosen, start, locked, groups, *_work_for(groups))
-    return chosen
+    matrix = _bordered(profile.gradient, profile.information, values, ridge)
+    return _Descent(groups)(_State(matrix, np.zeros_like(start)), start, locked).chosen
 
 
 class Quadratic:
@@ -65,7 +80,7 @@ class Quadratic:
         groups: Groups,
     ) -> None:
         self._matrix = _bordered(gradient, information, values, ridge)
-        self._groups, self._work = groups, _work_for(groups)
+        self._groups, self._descend = groups, _Descent(groups)
         self._on_intercept = np.array([not effect.on_loading for effect in effects])
         terms = dict.fromkeys(effect.term for effect in effects)
         self._has_term = [
@@ -134,11 +149,6 @@ class Quadratic:
         state = self._descend(state, start, held | self._locked)
         freed = self._descend(state, state.chosen, self._locked)
         return freed if np.isfinite(self._record(freed)) else state
-
-    def _descend(self, state: _State, start: np.ndarray, locked: np.ndarray) -> _State:
-        state = _State(state.matrix.copy(), state.chosen.copy())
-        descend(state.matrix, state.chosen, start, locked, self._groups, *self._work)
-        return state
 
     def _better(self, incumbent: _State, rival: _State) -> _State:
         return rival if self._record(rival) < self._record(incumbent) - 1e-6 else incumbent

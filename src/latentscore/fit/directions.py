@@ -3,8 +3,9 @@
 import math
 
 import numpy as np
+from scipy.linalg import lapack
 
-from latentscore.engine.kernels.steps import factor_tiles, quasi_newton_direction
+from latentscore.engine.kernels.steps import SMALL_PIVOT, factor_tiles, quasi_newton_direction
 from latentscore.fit.problem import Problem
 from latentscore.model.constraints import Tiles
 
@@ -12,6 +13,21 @@ _MEMORY = 30  # steps
 _LIFE_OF_INFORMATION = 8
 _DAMPING = 0.25  # a step without curvature is one over this, in usual sizes
 _LEAST_CURVATURE, _LEAST_INFORMATION = 1e-9, 1e-3
+_LARGE_TILE = 64
+
+
+def _factor(tiles: np.ndarray, halves: np.ndarray, ridge: np.ndarray, factors: np.ndarray) -> None:
+    """As `factor_tiles`. LAPACK is far quicker on a large tile, but cannot raise its pivots."""
+    done = []
+    for b in np.flatnonzero(tiles["size"] > _LARGE_TILE):
+        first, size, offset = tiles[b]
+        entries, own = slice(offset, offset + size**2), ridge[first : first + size]
+        half = halves[entries].reshape(size, size)
+        root, failed = lapack.dpotrf(half + half.T + np.diag(own), lower=True)
+        if not failed and (root.diagonal() ** 2 - own > SMALL_PIVOT * 2 * half.diagonal()).all():
+            factors[entries] = root.ravel()
+            done.append(b)
+    factor_tiles(np.delete(tiles, done) if done else tiles, halves, ridge, factors)
 
 
 class Directions:
@@ -34,7 +50,7 @@ class Directions:
         half[held] = half[:, held] = 0.0
         half[held, held] = 1.0
         tile, factors = Tiles(np.array([size])).records, np.zeros(size * size)
-        factor_tiles(tile, half.ravel(), _LEAST_INFORMATION / self._problem.sizes.usual**2, factors)
+        _factor(tile, half.ravel(), _LEAST_INFORMATION / self._problem.sizes.usual**2, factors)
         self._newton, self._n_pairs = (tile, factors, held[:0], np.zeros((0, size))), 0
 
     def remember(self, step: np.ndarray, change: np.ndarray) -> None:
@@ -52,9 +68,7 @@ class Directions:
     def at(self, tangents: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
         problem, tiles = self._problem, self._tiles.records
         # Damping by the gradient keeps steps short where curvature is scarce, and fades with it.
-        factor_tiles(
-            tiles, curvature, self._damping * np.abs(gradient) + self._least, self._factors
-        )
+        _factor(tiles, curvature, self._damping * np.abs(gradient) + self._least, self._factors)
         around = self._newton or (tiles, self._factors, problem.held, tangents)
         direction = gradient.copy()
         memory = (self._steps, self._changes, self._n_pairs, self._scratch)

@@ -7,6 +7,8 @@ import numpy as np
 from latentscore.compiled.decorators import inlined, kernel
 from latentscore.compiled.simd import leave_loops_as_written
 
+SMALL_PIVOT = 1e-11  # of its entry on the diagonal
+
 
 @kernel
 def factor_tiles(
@@ -25,7 +27,7 @@ def factor_tiles(
                 if j < i:
                     factors[offset + i * size + j] = rest / factors[offset + j * size + j]
                 else:
-                    pivot = rest if rest > 1e-11 * abs(whole) else 1e-11 * abs(whole)
+                    pivot = rest if rest > SMALL_PIVOT * abs(whole) else SMALL_PIVOT * abs(whole)
                     factors[offset + i * size + i] = math.sqrt(pivot + ridge[first + i])
 
 

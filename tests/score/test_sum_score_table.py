@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 from latentscore import MNLFA, MixedPCM, MultidimPCM, PartialCredit, score, simulate
 from latentscore.exceptions import InputError
+from latentscore.results.sums import with_items
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentscore.exceptions.LatentScoreWarning")
 
@@ -73,3 +74,12 @@ def test_the_sum_is_sufficient_in_the_partial_credit_model():
     assert table["percentile"] @ table["probability"] == pytest.approx(50)
     with pytest.raises(InputError, match="q9"):
         score.sum_score_table(model, items=["q1", "q9"])
+
+
+def test_many_items_are_added_up_as_few_are():
+    rng = np.random.default_rng(0)
+    tables = [rng.dirichlet(np.ones(2 + j % 3), 4).T for j in range(300)]
+    start = expected = rng.random((3, 4))
+    for table in tables:
+        expected = with_items(expected, [table])
+    np.testing.assert_allclose(with_items(start, tables), expected, rtol=1e-11, atol=1e-300)

@@ -13,6 +13,8 @@ from latentscore.model import Item, Model
 from latentscore.results.calibration import Calibration
 from latentscore.results.labels import as_scored
 
+_MOST_ONE_BY_ONE = 128  # items; for more, long convolutions of two halves are quicker
+
 
 def require_categorical(
     calibration: Calibration, items: Sequence[int], what: str, advice: str
@@ -151,6 +153,11 @@ class SumScores:
 
 def with_items(sums: np.ndarray, tables: Sequence[np.ndarray]) -> np.ndarray:
     """Add items to a distribution with shape (sum scores, nodes)."""
+    if len(tables) > _MOST_ONE_BY_ONE:
+        half = len(tables) // 2
+        left, right = with_items(sums, tables[:half]), np.ones_like(sums[:1])
+        pairs = zip(left.T, with_items(right, tables[half:]).T, strict=True)
+        return np.column_stack([np.convolve(*pair) for pair in pairs])
     for table in tables:
         longer = np.zeros((len(sums) + len(table) - 1, sums.shape[1]))
         for category, probability in enumerate(table):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from programme import bank, model_of
 
-from latentscore import adaptive, metrics
+from latentscore import Bifactor, adaptive, metrics
 from latentscore.exceptions import InputError
 
 CONTENT = {"a": ["i0", "i1", "i2", "i3"], "b": ["i4", "i5", "i6"], "rivals": ["i3", "i4", "i8"]}
@@ -55,3 +55,21 @@ def test_content_by_item_and_a_stated_population():
 def test_refusals(message, options):
     with pytest.raises(InputError, match=message):
         adaptive.short_form(model_of(bank("binary", 11)), 2, **options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"include": ["q0"], "content": {"a": ["q1", "q4", "q7"]}, "limits": {"a": (2, 3)}}],
+)
+def test_a_bifactor_form_spreads_over_the_groups(options):
+    """The first group's items are the best one by one, but mostly repeat each other."""
+    group = np.arange(9) % 3
+    table = pd.DataFrame({"loading_theta": 1.9 - 0.2 * group - 0.01 * np.arange(9), "intercept": 0})
+    table = table.assign(**{f"loading_g{g}": 1.5 * (group == g) for g in range(3)})
+    model = Bifactor.from_parameters(table.rename("q{}".format))
+    forms = [list(form) for form in combinations(model.item_parameters().index, 3)]
+    if options:
+        forms = [f for f in forms if "q0" in f and len({"q1", "q4", "q7"} & set(f)) == 2]
+    best = max(forms, key=lambda form: metrics.information(model, 0, items=form).sum().sum())
+    assert adaptive.short_form(model, 3, 0, **options) == best
+    assert options or best == ["q0", "q1", "q2"]

@@ -5,6 +5,7 @@ for every form of the model.
 """
 
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -414,10 +415,11 @@ def _(s):
 
 @case("adaptive.short_form")
 def _(s):
-    known = dict.fromkeys(s.dimensions[1:], 0)
-    best = metrics.information(s.model, 0.5, at=known).iloc[0].sort_values()
+    def information(items):
+        return metrics.information(s.model, 0.5, items=list(items)).sum().sum()
+
     chosen = adaptive.short_form(s.model, 3, 0.5, dimension=s.dimensions[0])
-    assert best[chosen].sum() == approx(best[-3:].sum())
+    assert information(chosen) == approx(max(map(information, combinations(ITEMS, 3))))
     return tuple(map(ITEMS.index, adaptive.short_form(s.model, 4, dimension=s.dimensions[0])))
 
 

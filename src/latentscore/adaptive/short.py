@@ -1,5 +1,6 @@
 """The best short form, by integer programming."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from latentscore.data.checks import check_choice, check_count
 from latentscore.data.messages import listed
 from latentscore.data.options import as_list
 from latentscore.exceptions import ConvergenceWarning, InputError, warn
-from latentscore.metrics.information import information
+from latentscore.metrics.information import ItemInformation
 from latentscore.model import Model
 from latentscore.results.calibration import calibration_of
 from latentscore.results.labels import chosen_items, dimension_number
@@ -87,11 +88,10 @@ def short_form(
         theta = mean + sd * np.arange(-2, 3)
     if not np.size(theta):
         raise InputError("theta is empty. Give at least one value, or None.")
-    # What a group factor takes away depends on the form, so each item is judged without it.
-    known = {name: 0.0 for name in calibration.model.dimensions if name != dimension}
-    values = information(model, theta, covariates, dimension=dimension, at=known).to_numpy()
-    if objective == "mean":
-        values = np.average(values, axis=0, weights=weights)[None]
+    found = ItemInformation.of(calibration, theta, covariates, dimension)
+
+    def judged(values: np.ndarray) -> np.ndarray:
+        return np.average(values, axis=0, weights=weights)[None] if objective == "mean" else values
 
     required = chosen_items(include, schema, "include") if as_list(include) else []
     lower = np.isin(np.arange(size), required)
@@ -99,8 +99,40 @@ def short_form(
     areas = Content.of(content, limits, schema, offered)
     if content is not None and limits is None:
         raise InputError("content does nothing without limits. Give both, as in limits={'a': 2}.")
-    chosen = _solved(values, n_items, areas, lower, offered)
+    chosen = _solved(judged(found.own), n_items, areas, lower, offered)
+    if found.members.any():
+        chosen = _exchanged(
+            chosen,
+            lambda test: judged(found.with_one_more(test)).min(axis=0),
+            areas,
+            lower,
+            offered,
+        )
     return [calibration.item_names[j] for j in np.flatnonzero(chosen)]
+
+
+def _exchanged(
+    chosen: np.ndarray,
+    with_one_more: Callable[[np.ndarray], np.ndarray],
+    content: Content,
+    lower: np.ndarray,
+    upper: np.ndarray,
+) -> np.ndarray:
+    """A bifactor model's items do not add up, so the best exchange is made while any gains."""
+    fewest, most = np.reshape([content.fewest, content.most], (2, -1, 1))
+    while True:
+        best, best_gain = chosen, 1e-9
+        for j in np.flatnonzero(chosen & ~lower):
+            rest = chosen & (np.arange(len(chosen)) != j)
+            values = with_one_more(np.flatnonzero(rest))
+            counts = content.members[:, rest].sum(axis=1, keepdims=True) + content.members
+            is_allowed = upper & ~rest & ((counts >= fewest) & (counts <= most)).all(axis=0)
+            gains = np.where(is_allowed, values - values[j], 0)
+            if gains.max() > best_gain:
+                best, best_gain = rest | (np.arange(len(chosen)) == gains.argmax()), gains.max()
+        if best is chosen:
+            return chosen
+        chosen = best
 
 
 def _common_trait(model: Model) -> str:

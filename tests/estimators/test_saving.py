@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from estimators.cases import CASES, ITEMS, assert_same, fitted, simulated
 
 from latentscore import MNLFA, PartialCredit, TwoPL, load, simulate
 from latentscore.data import limits
-from latentscore.exceptions import InputError, ModelFileError
+from latentscore.exceptions import DataWarning, InputError, ModelFileError
 from latentscore.inference import covariance
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -203,3 +204,15 @@ def test_a_subclass_saves_as_its_estimator(path):
         pass
 
     assert type(reloaded(Mine().fit(CASES["TwoPL"].X[ITEMS]), path)) is TwoPL
+
+
+def test_a_changed_digit_is_noticed(path):
+    fitted(CASES["TwoPL"]).save(path)
+    saved = json.loads(path.read_text())
+    path.write_text(json.dumps(saved, indent=4, sort_keys=True))
+    with warnings.catch_warnings(action="error"):
+        load(path)
+    saved["model"]["parameters"][0]["value"] += 0.01
+    path.write_text(json.dumps(saved))
+    with pytest.warns(DataWarning, match="has changed since it was saved"):
+        load(path)

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from latentscore._version import __version__
 from latentscore.data import limits
 from latentscore.data.messages import shown
 from latentscore.data.records import exactly, read_fields, require
-from latentscore.exceptions import InputError, ModelFileError
+from latentscore.exceptions import DataWarning, InputError, ModelFileError, warn
 from latentscore.io.saving.calibration import (
     SECTIONS,
     calibration_from_dict,
@@ -45,7 +46,8 @@ def write_model(
     document = dict(zip(_HEADER, header, strict=True)) | calibration_to_dict(calibration)
     try:
         # A lone surrogate in a name becomes its JSON escape.
-        content = (_laid_out(document) + "\n").encode(errors="backslashreplace")
+        text = _laid_out(document | {"checksum": _checksum(document)})
+        content = (text + "\n").encode(errors="backslashreplace")
         _from_document(json.loads(content), make)
     except ValueError as error:
         raise InputError(
@@ -65,6 +67,12 @@ def write_model(
         raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _checksum(document: dict[str, Any]) -> int:
+    """Of what the scores and their errors rest on, however the file is laid out."""
+    numbers = [document[name] for name in ("schema", "model", "population", "covariance")]
+    return zlib.crc32(json.dumps(numbers, sort_keys=True).encode())
 
 
 def _laid_out(value: Any, indent: str = "") -> str:
@@ -93,14 +101,22 @@ def read_model(path: str | os.PathLike[str], make: Make) -> Any:
             "Upgrade latentscore."
         )
     try:
-        return _from_document(document, make)
+        model = _from_document(document, make)
     except InputError as error:
         raise ModelFileError(f"{path} is damaged. {error}") from error
+    if "checksum" in document and document["checksum"] != _checksum(document):
+        warn(
+            f"{path} has changed since it was saved, so its scores may be wrong. Restore it from a "
+            "copy. If it was edited on purpose, take out its field 'checksum'.",
+            DataWarning,
+        )
+    return model
 
 
 def _from_document(document: dict[str, Any], make: Make) -> Any:
     version = document.get("format_version")
     require(exactly(int, version) >= 1, "format_version", version)
+    document = {name: value for name, value in document.items() if name != "checksum"}
     read_fields(document, *_HEADER, *SECTIONS)
     document = to_format_2(document) if version == 1 else document
     calibration = calibration_from_dict(document)

@@ -259,7 +259,10 @@ def _forms(
 def _draw_forms(
     ax: Axes, theta: np.ndarray, curves: np.ndarray, items: Any, cases: list[Case]
 ) -> None:
-    if isinstance(items, Mapping):
+    if isinstance(items, Mapping) and len(cases) == 1:  # dashes tell forms apart in print
+        forms = [cases[0]._replace(label=str(name)) for name in items]
+        draw_cases(ax, theta, curves[:, 0], forms)
+    elif isinstance(items, Mapping):
         draw_series(ax, theta, curves, style.ordered_colours(len(items)), [*items], cases, "Form")
     else:
         draw_cases(ax, theta, curves[0], cases)

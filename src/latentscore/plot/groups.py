@@ -134,7 +134,9 @@ def item_panels(
         is_shared = len(cases) <= len(style.PALETTE)
         if len(handles) > 1 and (ax is panels[0] or not is_shared):
             labels = labels if is_shared else [text.removeprefix(f"{by} = ") for text in labels]
-            style.add_legend(ax, handles, labels, fontsize="x-small", handlelength=1.5)
+            style.add_legend(ax, handles, labels, fontsize="small", handlelength=1.5)
+    if axes is None:
+        style.label_outer_panels(panels)
     return panels
 
 

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_NAMED_CURVES = 80
+_CLEAR = 10.0  # label heights from the nearest curve, beyond which more is no better
 
 
 def draw_cases(ax: Axes, theta: np.ndarray, curves: np.ndarray, cases: list[Case]) -> None:
@@ -77,8 +78,9 @@ def _name_curves(
         if np.isnan(y[number]).any():
             continue
         # Distances are in label sizes, so below 1 is an overlap.
-        crowding = (np.abs(y - y[number]) < font_size).sum(axis=0)
-        best = np.argmax(100 * np.minimum(room[number], 1.2) - crowding)
+        gaps = np.abs(np.delete(y, number, axis=0) - y[number]) / font_size
+        crowding, clearance = (gaps < 1).sum(axis=0), np.fmin.reduce(gaps, initial=_CLEAR)
+        best = np.argmax(100 * np.minimum(room[number], 1.2) - crowding + clearance / _CLEAR)
         ax.text(
             theta[inner][best],
             curves[number, inner][best],

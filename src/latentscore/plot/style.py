@@ -69,6 +69,16 @@ def new_panels(n: int) -> np.ndarray:
     return np.array([figure.add_subplot(down, across, k + 1) for k in range(n)])
 
 
+def label_outer_panels(panels: np.ndarray) -> None:
+    """Name the axes once for each row and column. Ticks stay, as the scales may differ."""
+    across = panels[0].get_gridspec().ncols
+    for number, ax in enumerate(panels):
+        if number % across:
+            ax.set_ylabel("")
+        if number + across < len(panels):
+            ax.set_xlabel("")
+
+
 def prepare_axes(
     ax: Axes | None, *, xlabel: Any, ylabel: Any, size: tuple[float, float] = (6.4, 4.2)
 ) -> Axes:
@@ -104,6 +114,14 @@ def label_rows(ax: Axes, labels: Sequence[Any], top: float = -0.6, stripes: bool
 def offset(number: int, n_series: int) -> float:
     """Return a series' place, from -0.5 to 0.5, among those that share a tick."""
     return (number + 0.5) / n_series - 0.5
+
+
+def nudged(ax: Axes, number: int, n_series: int) -> Any:
+    """Return the data's transform, moved sideways by a few points for each series."""
+    from matplotlib.transforms import ScaledTranslation
+
+    inches = offset(number, n_series) * min(0.07 * n_series, 0.3)
+    return ax.transData + ScaledTranslation(inches, 0, ax.figure.dpi_scale_trans)
 
 
 def level_label(level: Any) -> str:

@@ -99,7 +99,10 @@ def trajectories(
         look: dict[str, Any] = {"color": colour, "marker": style.marker(number), "zorder": 3}
         handles += ax.plot(line.index, line, **look)
         ends = alone["score"] - alone["margin"], alone["score"] + alone["margin"]
-        ax.vlines(alone["time"], *ends, color=colour, alpha=0.6, zorder=3)
+        bars = ax.vlines(alone["time"], *ends, color=colour, alpha=0.6, zorder=3)
+        # Side by side, or one group's interval would hide another's.
+        bars.set_transform(style.nudged(ax, number, len(chosen)))
+        handles[-1].set_transform(bars.get_transform())
     if ticks is not None:
         ax.set_xticks(range(len(ticks)), [style.as_typed(tick) for tick in ticks])
     elif pd.api.types.is_datetime64_any_dtype(column):

@@ -48,6 +48,7 @@ sphinx_gallery_conf = {
     "within_subsection_order": "FileNameSortKey",
     "download_all_examples": False,
     "write_computation_times": False,
+    "min_reported_time": 10**6,  # seconds; the builder's machine is not the reader's
     "abort_on_example_error": True,
     "capture_repr": (),
 }

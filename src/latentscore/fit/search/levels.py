@@ -24,6 +24,7 @@ from latentscore.model.parameters import option_of
 
 # How likely an item must be to stand out. Other effects are noisier, and do less for scores.
 _SURE_ENOUGH = {True: 0.6, False: 0.9}  # by whether the effect is on the item's difficulty
+_SURE_OF_ANOTHER_OPTION = 0.99  # each item has several such contrasts, which err together
 _SLOPES, _LOCATIONS = (Kind.LOADING, Kind.OPTION_LOADING), (Kind.INTERCEPT, Kind.MEAN)
 _MOST_ROUNDS = 4
 _SETTLED = 0.05  # the share of the effects that a last round may have changed
@@ -130,7 +131,7 @@ class LevelSearch:
             displacements = _from_the_other_levels(estimates, variances / unit**2, moves)
             places_the_level = kind == Kind.INTERCEPT and not of_others
             bulk = weigh(displacements, self._is_trusted[owners], places_the_level)
-            sure_enough = _SURE_ENOUGH[places_the_level]
+            sure_enough = _SURE_OF_ANOTHER_OPTION if of_others else _SURE_ENOUGH[places_the_level]
             np.maximum.at(chances.T, owners, bulk.stands_out.T / sure_enough)
             if places_the_level:
                 doubts = bulk.doubt(displacements, chances[:, own] <= 1).tolist()

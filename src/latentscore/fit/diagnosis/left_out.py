@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentscore.data import Design, Table, as_table
-from latentscore.data.formula.background import sources_in
+from latentscore.data.formula.background import sources_in, with_pca_as
 from latentscore.data.formula.grammar import parse_formula
 from latentscore.data.messages import listed
 from latentscore.data.tables.table import column_names
@@ -40,7 +40,8 @@ def columns_left_out(data: UserData, job: Job) -> dict[str, pd.DataFrame]:
     """
     if data.covariates is None or (data.strata is None and data.cluster is None):
         return {}
-    formulas, schema = [*map(parse_formula, job.spec.reading().formulas)], job.schema
+    texts = (with_pca_as("components", text) for text in job.spec.reading().formulas)
+    formulas, schema = [*map(parse_formula, texts)], job.schema
     if not any("." in formula.steps for formula in formulas):
         return {}
     written = {x for formula in formulas for node in formula.factors() for x in node.covariates()}

@@ -40,6 +40,13 @@ def missing(rng):
     return PartialCredit().fit(X.mask(rng.random(X.shape) < 0.3))
 
 
+def two_stages(rng):
+    X, is_first = graded(rng, 12, 4), np.arange(12) % 3 == 0
+    sums = X[:, is_first].sum(axis=1, keepdims=True)
+    is_given = is_first | ((sums > np.median(sums)) == (np.arange(12) < 6))
+    return MNLFA().fit(np.where(is_given, X, np.nan))
+
+
 def covariates(rng):
     sample = simulate.pooled_studies(N, 12, random_state=rng)
     model = MNLFA(mean="age * study", dif=sample.dif, loading_dif=sample.loading_dif)
@@ -111,6 +118,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", LatentScoreWarning)
     n = int(sys.argv[1]) if len(sys.argv) > 1 else 200
     print(f"The model is true ({n} replications)")
-    print(rates([binary, ratings, weighted, missing, covariates, style, classes], n), flush=True)
+    true = [binary, ratings, weighted, missing, two_stages, covariates, style, classes]
+    print(rates(true, n), flush=True)
     print(f"\nThe first item or pair, or the first 5% of people, misfit ({n // 2} replications)")
     print(rates([guessing, flat_item, dependent_pair, careless], n // 2, slice(1), slice(N // 20)))

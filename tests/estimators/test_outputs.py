@@ -182,6 +182,8 @@ def test_overall_fit_knows_whether_the_people_were_fitted(tmp_path):
     TwoPL().fit(X).save(tmp_path / "model.json")
     model = load(tmp_path / "model.json")
     assert metrics.overall_fit(model, X[::-1])["df"] == 21 - 12
+    fitted, new = (metrics.s_x2(model, each)["df"] for each in (X[::-1], answers(normal(1000, 2))))
+    assert (new == fitted + 2).all()
     easier = metrics.overall_fit(model, answers(normal(1000, 2), shift=np.eye(6)[0], seed=3))
     assert easier["df"] == 21 and easier["p_value"] < 1e-4
 

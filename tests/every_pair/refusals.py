@@ -23,8 +23,7 @@ REFUSALS = [
         "no response styles, latent classes or nominal items"),
     ("score.wle score.ml", {"testlets"}, "only the prior tells the factors apart"),
 
-    ("score.sum_score_table metrics.s_x2 metrics.overall_fit", {"numbers"},
-        "needs items with categories"),
+    ("score.sum_score_table metrics.s_x2", {"numbers"}, "needs items with categories"),
     ("plot.category_curves", {"numbers"}, "has no categories"),
     ("plot.person_item_map", {"numbers", "NominalResponse"}, "no ordered categories"),
     ("plot.person_item_map", {"IRTree"}, "nodes in place of thresholds"),

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from latentscore import MNLFA, GradedResponse, TwoPL, adaptive, metrics, simulate
+from latentscore import MNLFA, Bifactor, GradedResponse, TwoPL, adaptive, metrics, simulate
 from latentscore.exceptions import DataWarning, InputError
 
 BANK = pd.DataFrame(
@@ -36,11 +36,12 @@ def test_a_true_bank_raises_no_alarm():
         model = TwoPL(fixed=BANK.loc[X.columns]).fit(X)
     items, pairs = metrics.item_fit(model), metrics.q3(model)
     assert items["chi2"].sum() / items["df"].sum() == pytest.approx(1, abs=0.4)
+    assert items.loc[items["n"] > 2000, "rmsd"].max() < 0.04
     assert pairs["q3_adjusted"].abs().max() < 0.2
     assert pairs["q3_adjusted"].isna().equals(pairs["n"] < 200)
     assert (metrics.person_fit(model)["p_value"] < 0.05).mean() < 0.05
-    with pytest.raises(InputError, match="adaptive test"):
-        metrics.overall_fit(model)
+    overall = metrics.overall_fit(model)
+    assert overall["p_value"] > 0.001 and overall["srmsr"] < 0.03 and overall["cfi"] > 0.99
 
 
 @pytest.mark.filterwarnings("ignore::latentscore.exceptions.AnchorWarning")
@@ -68,7 +69,8 @@ def test_misfit_is_found_in_two_stages():
     X["q27"] = X["q27"].mask(rng.random(len(X)) < 0.25, 1)
     X["q20"] = X["q20"].mask(rng.random(len(X)) < 0.5, X["q19"])
     model = TwoPL().fit(in_two_stages(X))
-    assert metrics.item_fit(model).loc["q27", "p_value"] < 1e-4
+    items = metrics.item_fit(model)
+    assert items.loc["q27", "p_value"] < 1e-4 and items["rmsd"].idxmax() in ("q27", "q19", "q20")
     assert metrics.q3(model).index[0] == ("q19", "q20")
 
 
@@ -83,7 +85,70 @@ def test_booklets_that_follow_covariates_or_clusters_keep_their_overall_test():
     X = booklets(upper + rng.normal(size=6000))
     by_grade = MNLFA(dif=None).fit(X, pd.DataFrame({"upper": upper}))
     assert metrics.overall_fit(by_grade)["p_value"] > 0.001
-    with pytest.raises(InputError, match="as a covariate"):
-        metrics.overall_fit(TwoPL().fit(X))
+    assert metrics.item_fit(by_grade)["df"].min() > 2  # by groups, not by a cubic
+    assert metrics.overall_fit(TwoPL().fit(X))["p_value"] > 0.001
     X = booklets(rng.normal(size=40)[school] + 0.3 * upper + rng.normal(size=6000))
     assert metrics.overall_fit(TwoPL().fit(X, cluster=school))["p_value"] > 0.001
+
+
+def with_a_skip(n, rng, shared=0.0):
+    """All answers, and those left if some who fail the first item skip the last four."""
+    logits = 1.4 * rng.normal(size=(n, 1)) + shared * rng.normal(size=(n, 1)) * [
+        0,
+        1,
+        0,
+        0,
+        1,
+        0,
+        0,
+        0,
+    ]
+    X = pd.DataFrame(logits > rng.logistic(size=(n, 8)), dtype=float)
+    return X, X.mask(np.outer((X[0] == 0) & (rng.random(n) < 0.25), np.arange(8) >= 4))
+
+
+def test_the_overall_test_has_its_size_when_an_answer_makes_people_skip():
+    rng = np.random.default_rng(0)
+    fits = pd.DataFrame(
+        metrics.overall_fit(TwoPL().fit(with_a_skip(3000, rng)[1])) for _ in range(12)
+    )
+    assert (fits["df"] == 20).all()
+    assert fits["c2"].mean() == pytest.approx(20, abs=5.5)  # three standard errors
+
+
+def test_the_item_that_makes_people_skip_still_fits():
+    rng = np.random.default_rng(0)
+    fits = pd.DataFrame(
+        metrics.item_fit(TwoPL().fit(with_a_skip(3000, rng)[1])).loc[0] for _ in range(12)
+    )
+    assert (fits["chi2"] - fits["df"]).mean() < 1.8  # three standard errors
+    assert fits["rmsd"].mean() < 0.015
+
+
+def test_misfit_keeps_its_size_when_an_answer_makes_people_skip():
+    tables = with_a_skip(20_000, np.random.default_rng(0), shared=1.5)
+    whole, left = (metrics.overall_fit(TwoPL().fit(X))[["rmsea", "srmsr"]] for X in tables)
+    np.testing.assert_allclose(left, whole, rtol=0.15)
+
+
+def test_counted_rows_and_clusters_keep_their_meaning_when_people_skip():
+    X = with_a_skip(3000, np.random.default_rng(0))[1]
+    plain, table = metrics.overall_fit(TwoPL().fit(X)), X.value_counts(dropna=False).reset_index()
+    counted = TwoPL(weight_type="frequency").fit(table, sample_weight="count")
+    np.testing.assert_allclose(metrics.overall_fit(counted), plain, rtol=1e-3)
+    rows = np.arange(3000).repeat(3)
+    copied = metrics.overall_fit(TwoPL().fit(X.iloc[rows], cluster=rows // 20))
+    assert copied["c2"] == pytest.approx(plain["c2"], rel=0.15)
+
+
+def test_an_overall_test_that_cannot_allow_for_the_gaps_is_refused():
+    sample = simulate.from_model(TwoPL.from_parameters(BANK), 1000, random_state=0)
+    X = in_two_stages(sample.X.astype(float))
+    with pytest.raises(InputError, match=r"C2 needs 1,\d+ people"):
+        metrics.overall_fit(TwoPL().fit(X))
+    with warnings.catch_warnings(action="ignore"):
+        model = Bifactor(groups={k: list(X)[4 * k : 4 * k + 4] for k in range(3)}).fit(
+            X.iloc[:, :12]
+        )
+    with pytest.raises(InputError, match="in a bifactor model"):
+        metrics.overall_fit(model)

@@ -319,7 +319,7 @@ def test_unused_categories_and_unanswered_items():
     [
         (lambda: metrics.s_x2(case("dif")[0]), "missing answers"),
         (lambda: metrics.s_x2(case("measured")[0]), "'normal0' is a normal item"),
-        (lambda: metrics.overall_fit(case("measured")[0]), "items with categories"),
+        (lambda: metrics.s_x2(case("measured")[0]), "items with categories"),
         (lambda: metrics.overall_fit(TwoPL().fit(ratings(500, (2, 2, 2)))), "no degrees"),
         (lambda: metrics.overall_fit(case("dif")[0], confidence=90), "between 0 and 1"),
         (lambda: metrics.item_fit(case("dif")[0], sample_weight=[1]), "without X"),

@@ -11,6 +11,7 @@ from latentscore.data import Sample, as_table
 from latentscore.data.coded import Listed
 from latentscore.data.messages import shown
 from latentscore.data.tables.survey import strata_of
+from latentscore.engine.backends.datasets import InMemory
 from latentscore.engine.scoring import Posterior
 from latentscore.exceptions import InputError
 from latentscore.metrics.by_item import ByItem, even_batches
@@ -65,6 +66,11 @@ class Respondents:
         """The positions of those who count."""
         return np.flatnonzero(self.weights)
 
+    @property
+    def effective_size(self) -> float:
+        """Kish's."""
+        return float(self.weights.sum() ** 2 / self.variance_weights.sum())
+
     @cached_property
     def has_gaps(self) -> bool:
         """Whether anyone who counts left out an item."""
@@ -103,6 +109,11 @@ class Respondents:
         fit = self.calibration.statistics
         if fit is None or not np.isclose(self.counts.sum(), fit.n):
             return False
+        fitted = self.calibration.training and self.calibration.training.dataset
+        if isinstance(fitted, InMemory) and all(
+            map(np.array_equal, fitted.sample.answers, self.sample.answers)
+        ):
+            return True
         loglik = self.weights[self.rows] @ self.posterior().loglik[self.rows]
         return (
             abs(loglik - fit.loglik * fit.weight_factor)

@@ -11,7 +11,7 @@ from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
 from latentscore.inference.pairs import correlations, pair_sums
 from latentscore.inference.quadrature import chunks
-from latentscore.metrics.fit.gaps import routed_item
+from latentscore.metrics.fit.gaps import are_routed
 from latentscore.metrics.respondents import Respondents
 from latentscore.results.labels import item_index
 from latentscore.score.estimates import METHODS
@@ -75,7 +75,7 @@ def q3(
             weights, heads = people.weights[block], people.counts[block]
             sums += (own := pair_sums(residuals, seen, weights))
             counts += own[0] if (weights == heads).all() else (seen * heads) @ seen.T
-    if routed_item(people, posterior if method == "eap" else None) is not None:
+    if are_routed(people, posterior if method == "eap" else None):
         # One answer may have chosen the other item, and then hardly varies within their pair.
         sums[1] = 0.0
     first, second = np.triu_indices(n_items, 1)

@@ -4,10 +4,12 @@ import numpy as np
 from scipy.special import chdtrc
 
 from latentscore.engine.scoring import Posterior
+from latentscore.inference.pairs import pair_sums
 from latentscore.inference.quadrature import chunks
 from latentscore.metrics.respondents import Respondents
 
-_LEVEL = 1e-4  # for all items together
+_LEVEL = 0.005  # for all items together; a false alarm costs little
+_FEWEST_GAPS, _MOST_PAIRED_ITEMS, _MOST_PRODUCTS = 20, 300, 10**9
 
 
 def over_respondents(people: Respondents, terms: np.ndarray) -> np.ndarray:
@@ -21,30 +23,70 @@ def over_respondents(people: Respondents, terms: np.ndarray) -> np.ndarray:
     return totals.reshape(*terms.shape[:2], -1)[:, traits, np.arange(len(traits))]
 
 
-def routed_item(people: Respondents, moments: Posterior | None = None) -> int | None:
-    """An item whose respondents differ in θ's mean or spread from what their covariates predict.
-
-    The difference is set against the error of a total over the respondents, so that a few gaps do
-    not count, whatever their cause.
-    """
+def are_routed(people: Respondents, moments: Posterior | None = None) -> bool:
+    """Whether single answers, or θ, tell who met an item."""
     if not people.has_gaps:
-        return None
-    rows, surprises = people.rows, _surprises(people, moments or people.posterior())
+        return False
+    if len(people.calibration.model.items) <= _MOST_PAIRED_ITEMS:
+        sums = _answer_sums(people)
+        pair = telling_gap(people, sums, np.zeros_like(sums))
+        if pair and _tells_beyond_covariates(people, *pair):
+            return True
+    return _differ_in_theta(people, moments or people.posterior())
+
+
+def _answer_sums(people: Respondents) -> np.ndarray:
+    """The `pair_sums` of the answers, from as many rows as are quick to multiply."""
+    n_items = len(people.calibration.model.items)
+    rows = people.rows[:: 1 + len(people.rows) * n_items**2 // _MOST_PRODUCTS]
+    sums = np.zeros((4, n_items, n_items))
+    for own in (rows[part] for part in chunks(len(rows), n_items)):
+        answers, seen = np.zeros((2, n_items, len(own)))
+        for items, who, values in people.answers_in_batches(own):
+            answers[items, who], seen[items, who] = values, 1.0
+        sums += pair_sums(answers, seen, people.weights[own])
+    return sums
+
+
+def _tells_beyond_covariates(people: Respondents, first: int, second: int) -> bool:
+    """Groups with different booklets also give different answers."""
+    sample, rows = people.sample, people.rows
+    codes = sample.answers.columns(np.array([first, second])).take(rows).dense().codes
+    rows, codes = rows[codes[:, 0] >= 0], codes[codes[:, 0] >= 0]
+    both = np.column_stack([people.values(np.array(first), rows, codes[:, 0]), codes[:, 1] >= 0])
+    roots = np.sqrt(people.weights[rows, None])
+    design, both = sample.design[rows] * roots, both * roots
+    products = (both - design @ np.linalg.lstsq(design, both)[0]).prod(axis=1)
+    variance = products**2 @ (1 / people.counts[rows])
+    return bool(chdtrc(1, products.sum() ** 2 / (variance + 1e-9)) < _LEVEL)
+
+
+def _differ_in_theta(people: Respondents, moments: Posterior) -> bool:
+    """Whether an item's respondents differ in mean or spread from what their covariates predict."""
+    rows, surprises = people.rows, _surprises(people, moments)
     weights = people.weights[rows]
     surprises -= (surprises @ weights / weights.sum())[..., None]
     totals = over_respondents(people, surprises * weights)
     variances = over_respondents(people, surprises**2 * people.variance_weights[rows])
-    chi2 = totals**2 / (variances + 1e-12)
-    power, item = map(int, np.unravel_index(chi2.argmax(), chi2.shape))
-    p_value = chdtrc(1, chi2[power, item])
-    if p_value < _LEVEL / chi2.size and people.clusters is not None:  # which may share a booklet
-        terms = surprises[power, people.calibration.main_dimensions[item]] * weights
-        terms *= people.sample.answers.columns(np.array([item])).counts()[rows]
-        by_cluster = np.bincount(people.clusters.of_row[rows], terms)[:, None]
-        p_value = np.fmax(
-            p_value, people.clusters.corrected(terms.sum() ** 2, 1, by_cluster).p_value
-        )
-    return item if p_value < _LEVEL / chi2.size else None
+    return bool(chdtrc(1, (totals**2 / (variances + 1e-12)).max()) < _LEVEL / totals.size)
+
+
+def telling_gap(
+    people: Respondents, observed: np.ndarray, expected: np.ndarray
+) -> tuple[int, int] | None:
+    """An item whose answers, beyond the covariates, tell who met a second; from `pair_sums`."""
+    if not people.has_gaps:
+        return None
+    weights, surprises = observed[0], observed[1] - expected[1]
+    own = np.maximum(np.diagonal(weights), 1e-300)[:, None]
+    mean, square = (np.diagonal(each)[:, None] / own for each in observed[1:3])
+    shares, inflation = weights / own, people.variance_weights.sum() / people.weights.sum()
+    variances = inflation * (square - mean**2) * weights * (1 - shares)
+    chi2 = np.square(surprises - shares * np.diagonal(surprises)[:, None]) / (variances + 1e-9)
+    is_tested = np.minimum(weights, own - weights) >= _FEWEST_GAPS * inflation
+    first, second = divmod(int((chi2 * is_tested).argmax()), len(own))
+    is_clear = is_tested.any() and chdtrc(1, chi2[first, second]) < _LEVEL / is_tested.sum()
+    return (first, second) if is_clear else None
 
 
 def _surprises(people: Respondents, moments: Posterior) -> np.ndarray:

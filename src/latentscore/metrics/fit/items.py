@@ -8,7 +8,7 @@ from scipy.special import chdtrc
 
 from latentscore.data.limits import check_limit
 from latentscore.engine.backends.threads import serial_blas
-from latentscore.metrics.fit.gaps import routed_item
+from latentscore.metrics.fit.gaps import are_routed
 from latentscore.metrics.fit.item_sums import N_GROUPS, N_POWERS, ItemSums, Plan, Residuals
 from latentscore.metrics.fit.kernels import Sums
 from latentscore.metrics.fit.sum_scores import run_numbers
@@ -61,7 +61,8 @@ def item_fit(
         - ``infit``, ``outfit``: mean squared residuals, averaged over each person's posterior.
           They are 1 if the model holds, and higher for a noisy item. ``infit_z`` and ``outfit_z``
           are their Wilson-Hilferty transformations.
-        - ``rmsd``: the root mean square of the groups' mean residuals, in scale points.
+        - ``rmsd``: the root mean square of the groups' mean residuals, or of the cubic, in scale
+          points.
         - ``chi2``, ``df``, ``p_value``: the test; NaN if there are too few people or items.
 
     See Also
@@ -84,7 +85,7 @@ def item_fit(
     table = np.empty((len(calibration.model.items), len(_COLUMNS)))
     with serial_blas():
         sums = ItemSums(people, moments := people.posterior())
-        routed = None if routed_item(people, moments) is None else sums.by_powers()
+        routed = sums.by_powers() if are_routed(people, moments) else None
         for number, (plan, own) in enumerate(zip(sums.plans, sums.by_groups(), strict=True)):
             test = _test(own, routed[number] if routed else None, plan, people)
             table[plan.batch] = np.transpose([*_mean_squares(own.mean_squares.T), *test])
@@ -121,9 +122,9 @@ def _test(
     merged = _merged_groups(sums, len(plan.contrasts.points) > 0)
     weight, variance, theta = (sums.groups @ merged.swapaxes(1, 2)).swapaxes(0, 1)
     weight, variance = np.maximum(weight, _TINY), np.maximum(variance, _TINY)
-    squares = np.square(merged @ sums.residuals.sum(axis=1)[:, :N_GROUPS, None])[..., 0]
-    rmsd = np.sqrt((squares / weight).sum(axis=1) / weight.sum(axis=1))
     if routed is None:
+        totals = (merged @ sums.residuals.sum(axis=1)[:, :N_GROUPS, None])[..., 0]
+        squares = (totals**2 / weight).sum(axis=1)
         level, slope = merged.sum(axis=1, keepdims=True), (theta / variance)[:, None] @ merged
         tested, found = merged / np.sqrt(variance)[..., None], Residuals(*sums[2:])
     else:
@@ -132,6 +133,12 @@ def _test(
         # There are no more powers than the people would fill groups.
         tested = powers * (merged[:, :N_POWERS].any(axis=2) / sds)[..., None]
         level, slope = powers[:1], powers[1:2]
+        # The cubic's sum of squares is its chi-square times an answer's variance.
+        upper = routed.covariances[:, 0, :N_POWERS, :N_POWERS]
+        spread = np.linalg.pinv(tested @ (upper + np.triu(upper, 1).mT) @ tested, hermitian=True)
+        totals = tested @ routed.residuals.sum(axis=1)[:, :N_POWERS, None]
+        squares = (totals.mT @ spread @ totals).ravel() * variance.sum(axis=1) / weight.sum(axis=1)
+    rmsd = np.sqrt(squares / weight.sum(axis=1))
     chi2, df, by_cluster = _unabsorbed(found, plan, tested, level, slope)
     if people.clusters is None:
         return rmsd, chi2, df, chdtrc(df, chi2)

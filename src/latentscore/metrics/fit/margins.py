@@ -1,15 +1,19 @@
-"""The margins behind C2: each item's category counts, and each pair's sum of products."""
+"""The margins behind C2: each item's *singles*, and each pair's product of scores.
+
+The singles are the indicators of all categories but the first, or a number and its square.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import linalg
 from scipy.sparse import csr_array, issparse
 
 from latentscore.inference.pairs import pair_sums
 from latentscore.inference.quadrature import chunks, distinct, shared_nodes, strata
 from latentscore.metrics.respondents import Respondents
-from latentscore.model import Model, Status
+from latentscore.model import Item, Model, ParameterTable, Status
 from latentscore.model.constraints import ParameterMap
 
 _STEP = 1e-5
@@ -25,6 +29,15 @@ def _zeros_and_ones(flags: np.ndarray) -> Any:
     return csr_array((np.ones(len(places)), places % flags.shape[1], starts), flags.shape)
 
 
+def n_singles(item: Item) -> int:
+    return sum(item.used) - 1 if item.used else 2
+
+
+def is_baseline(table: ParameterTable) -> np.ndarray:
+    """The parameters that count: covariates' effects barely move margins in other ways."""
+    return table.has(Status.FREE) & (table.column == 0)
+
+
 class Counts(NamedTuple):
     margins: np.ndarray
     pairs: np.ndarray  # as from `pair_sums`
@@ -33,7 +46,7 @@ class Counts(NamedTuple):
 class _Curve(NamedTuple):
     """One item at the nodes; arrays end in (people or 1, classes, nodes)."""
 
-    probabilities: np.ndarray
+    singles: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
 
@@ -41,15 +54,15 @@ class _Curve(NamedTuple):
 class Margins:
     """Weighted totals over those who answered, and their distribution given the covariates."""
 
-    def __init__(self, people: Respondents, model: Model | None = None) -> None:
-        self._people, self._model = people, model or people.calibration.model
+    def __init__(self, people: Respondents) -> None:
+        self._people, self._model = people, people.calibration.model
         items, rows = self._model.items, people.rows
         self._categories = [np.flatnonzero(item.used)[1:] for item in items]
-        self._scores = [np.array(item.points, float) for item in items]
-        owners = np.repeat(np.arange(len(items)), list(map(len, self._categories)))
+        self._units = {j: _unit(people, j) for j, item in enumerate(items) if not item.used}
+        owners = np.repeat(np.arange(len(items)), list(map(n_singles, items)))
         self._pairs = np.triu_indices(len(items), 1)
-        self._first, self._second = (np.concatenate([owners, side]) for side in self._pairs)
-        self.is_pair = self._first != self._second
+        self.first, self.second = (np.concatenate([owners, side]) for side in self._pairs)
+        self.is_pair = self.first != self.second
 
         # People with the same covariates and the same items expect the same.
         design, seen = people.sample.design[rows], people.sample.codes[rows] >= 0
@@ -66,42 +79,63 @@ class Margins:
         total, squares = (self._counts(w) for w in (self._weights, self._variance_weights))
         return total**2 / np.maximum(squares, 1e-300)
 
+    def answered(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """These people's singles and scores, which are 0 where they are not seen; people last."""
+        codes, singles, scores = self._people.by_item(rows), [], []
+        for index, (item, own) in enumerate(zip(self._model.items, codes, strict=True)):
+            if item.used:
+                scores.append(np.array([*item.points, 0.0])[own])
+                singles.append(own == self._categories[index][:, None])
+            else:
+                values, (origin, unit) = (
+                    self._people.values(np.array(index), rows, own),
+                    self._units[index],
+                )
+                scores.append(np.where(own >= 0, (values - origin) / unit, 0.0))
+                singles.append(np.array([scores[-1], scores[-1] ** 2]))
+        return np.vstack(singles), np.array(scores), codes >= 0
+
     def observed(self) -> Counts:
         people, n_items = self._people, len(self._model.items)
         singles, pairs = np.zeros((~self.is_pair).sum()), np.zeros((4, n_items, n_items))
-        categories, owners = np.concatenate(self._categories), self._first[~self.is_pair]
         for part in chunks(len(people.rows), len(singles)):
-            rows = people.rows[part]
-            codes, weights = people.sample.codes[rows].T, people.weights[rows]
-            singles += (codes[owners] == categories[:, None]) @ weights
-            scores = np.array(
-                [np.append(s, 0)[c] for s, c in zip(self._scores, codes, strict=True)]
-            )
-            pairs += pair_sums(scores, (codes >= 0) * 1.0, weights)
+            weights = people.weights[people.rows[part]]
+            own, scores, seen = self.answered(people.rows[part])
+            singles += own @ weights
+            pairs += pair_sums(scores, seen * 1.0, weights)
         return Counts(np.concatenate([singles, pairs[3][self._pairs]]), pairs)
 
     def expected(self) -> Counts:
-        n_items = len(self._model.items)
-        singles, pairs = np.zeros((~self.is_pair).sum()), np.zeros((4, n_items, n_items))
+        n_items, owners = len(self._model.items), self.first[~self.is_pair]
+        singles, pairs = np.zeros(len(owners)), np.zeros((4, n_items, n_items))
         width = max(n_items, self._nodes.size if self._model.table.column.any() else 0)
         for part in chunks(len(self._design), n_items * width // 4 + 1):
-            first, pattern = distinct(self._design[part])
-            prior, curves = self._at(self._design[part][first])
-            seen, weights = self._seen[part].astype(float), self._weights[part]
-            weighted = seen.T * weights
-            shares = [np.einsum("kncq,ncq->nk", c.probabilities, prior)[pattern] for c in curves]
-            by_item = zip(weighted, shares, self._categories, strict=True)
-            singles += np.concatenate([w @ share[:, own] for w, share, own in by_item])
+            seen = self._seen[part].astype(float)
+            weighted = seen.T * self._weights[part]
+            own, means, products = self.given_covariates(self._design[part])
+            singles += np.einsum("kn,nk->k", weighted[owners], own)
             pairs[0] += weighted @ seen
-            for power in (1, 2):
-                moments = np.array(
-                    [s @ x**power for s, x in zip(shares, self._scores, strict=True)]
-                )
-                pairs[power] += (moments * weighted) @ seen
-            means = _stacked([c.mean for c in curves], prior)
-            products = (means * prior.reshape(len(prior), 1, -1)) @ means.swapaxes(1, 2)
-            pairs[3] += np.einsum("jn,nl,njl->jl", weighted, seen, products[pattern])
+            pairs[1] += (means.T * weighted) @ seen
+            pairs[2] += (np.einsum("njj->jn", products) * weighted) @ seen
+            pairs[3] += np.einsum("jn,nl,njl->jl", weighted, seen, products)
         return Counts(np.concatenate([singles, pairs[3][self._pairs]]), pairs)
+
+    def given_covariates(self, design: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """For each row, the expected singles, scores, and (items, items) products of scores."""
+        first, pattern = distinct(design)
+        prior, curves = self._at(design[first])
+        means, weights = stacked([c.mean for c in curves]), prior.reshape(len(prior), 1, -1)
+        products = (means * weights) @ means.swapaxes(1, 2)
+        variances = np.vecdot(stacked([c.variance for c in curves]), weights)
+        np.einsum("njj->nj", products)[:] += variances
+        singles = averaged([c.singles for c in curves], prior)
+        return singles[pattern], np.vecdot(means, weights)[pattern], products[pattern]
+
+    def noise(self) -> np.ndarray:
+        """About the SD that a person adds to each margin given θ; a category counts its people."""
+        prior, curves = self._at(self._points[:1])
+        sds = np.sqrt(stacked([c.variance for c in curves])[0] @ prior.ravel())
+        return np.where(self.is_pair, sds[self.first] * sds[self.second], 1.0)
 
     def covariance(self) -> np.ndarray:
         size = len(self.is_pair)
@@ -111,7 +145,7 @@ class Margins:
             both = np.zeros((size, size))
             for part in chunks(len(cells), min(size, 256)):
                 seen = self._seen[cells[part]]
-                rooted = _zeros_and_ones(seen[:, self._first] & seen[:, self._second])
+                rooted = _zeros_and_ones(seen[:, self.first] & seen[:, self.second])
                 rooted = rooted * np.sqrt(self._variance_weights[cells[part], None])
                 product = (rooted.T @ rooted).T  # the same, but a sparse one is then by rows
                 both += product.toarray() if issparse(product) else product
@@ -120,17 +154,14 @@ class Margins:
         return total
 
     def jacobian(self) -> np.ndarray:
-        """How the expected margins move with each estimated baseline parameter.
-
-        Covariates' effects barely move margins in any way that these cannot.
-        """
+        """How the expected margins move with each estimated baseline parameter."""
         model, table, points = self._model, self._model.table, self._points
         prior, curves = self._at(points)
         counts = np.array(
             [self._counts(self._weights * (self._stratum == s)) for s in range(len(points))]
         )
-        means = _stacked([c.mean for c in curves], prior)
-        free = np.flatnonzero(table.has(Status.FREE) & (table.column == 0))
+        means = stacked([c.mean for c in curves])
+        free = np.flatnonzero(is_baseline(table))
         columns = np.zeros((len(free), len(self.is_pair)))
 
         parameters = ParameterMap(table)
@@ -143,12 +174,9 @@ class Margins:
         for place in np.flatnonzero(owners < 0):
             up, down = (self._nodes.prior(each, points) for each in stepped(free[place]))
             change = np.broadcast_to(up - down, prior.shape)
-            by_item = zip(curves, self._categories, strict=True)
-            singles = [
-                np.einsum("kncq,ncq->nk", c.probabilities[own], change) for c, own in by_item
-            ]
+            singles = averaged([c.singles for c in curves], change)
             products = (means * change.reshape(len(points), 1, -1)) @ means.swapaxes(1, 2)
-            slopes = np.hstack([*singles, products[(slice(None), *self._pairs)]])
+            slopes = np.hstack([singles, products[(slice(None), *self._pairs)]])
             columns[place] = (counts * slopes).sum(axis=0)
         # An item's parameters move only its own curve, so every item can take a step at once.
         waiting = np.flatnonzero(owners >= 0)
@@ -156,13 +184,13 @@ class Margins:
             items, firsts = np.unique(owners[waiting], return_index=True)
             places, waiting = waiting[firsts], np.delete(waiting, firsts)
             highs, lows = (
-                self._curves(each, points, items.tolist()) for each in stepped(free[places])
+                self.curves(each, self._nodes.theta, points, items.tolist())
+                for each in stepped(free[places])
             )
             for place, index, high, low in zip(places, items, highs, lows, strict=True):
-                change = (high.probabilities - low.probabilities)[self._categories[index]]
                 mean_change = ((high.mean - low.mean) * prior).reshape(len(points), -1, 1)
                 with_others = np.delete((means @ mean_change)[..., 0], index, axis=1)
-                slopes = np.hstack([np.einsum("kncq,ncq->nk", change, prior), with_others])
+                slopes = np.hstack([averaged([high.singles - low.singles], prior), with_others])
                 own = self._involving(index)
                 columns[place, own] = (counts[:, own] * slopes).sum(axis=0)
         return columns.T / (2 * _STEP)
@@ -171,18 +199,24 @@ class Margins:
         """The covariance of the means given θ, plus the mean of the covariances given θ."""
         prior, curves = self._at(design)
         weights, (first, second) = prior.ravel(), self._pairs
-        means = _stacked([c.mean for c in curves], prior)[0]
-        variances = _stacked([c.variance for c in curves], prior)[0]
-        by_item = zip(curves, self._categories, strict=True)
-        shares = [c.probabilities[own].reshape(len(own), -1) for c, own in by_item]
+        means = stacked([c.mean for c in curves])[0]
+        variances = stacked([c.variance for c in curves])[0]
+        shares = [c.singles.reshape(len(c.singles), -1) for c in curves]
         given = np.vstack([*shares, means[first] * means[second]])
         given = (given - (given @ weights)[:, None]) * np.sqrt(weights)
         covariance = given @ given.T
         # Given θ, two margins are related only through an item that they share.
-        for index, (share, own) in enumerate(zip(shares, self._categories, strict=True)):
+        for index, share in enumerate(shares):
             others, weighted = np.delete(means, index, axis=0), share * weights
-            within = np.diag(weighted.sum(axis=1)) - weighted @ share.T
-            across = (weighted * (self._scores[index][own, None] - means[index])) @ others.T
+            if index in self._units:
+                powers = self._powers(index, design)
+                within = linalg.hankel(powers[:2] @ weights, powers[1:] @ weights)
+                with_score = powers[:2] * weights
+            else:
+                points = np.take(self._model.items[index].points, self._categories[index])
+                within, with_score = np.diag(weighted.sum(axis=1)), weighted * points[:, None]
+            within -= weighted @ share.T
+            across = (with_score - weighted * means[index]) @ others.T
             between = (others * (weights * variances[index])) @ others.T
             places = self._involving(index)
             covariance[np.ix_(places, places)] += np.block([[within, across], [across.T, between]])
@@ -192,29 +226,55 @@ class Margins:
 
     def _at(self, design: np.ndarray) -> tuple[np.ndarray, list[_Curve]]:
         prior = self._nodes.prior(self._model, design)
-        curves = list(self._curves(self._model, design))
+        curves = list(self.curves(self._model, self._nodes.theta, design))
         return np.broadcast_to(prior, (len(design), *prior.shape[1:])), curves
 
-    def _curves(
-        self, model: Model, design: np.ndarray, items: list[int] | None = None
+    def curves(
+        self, model: Model, theta: np.ndarray, design: np.ndarray, items: list[int] | None = None
     ) -> Iterator[_Curve]:
-        curves = model.curves
-        for batch in curves.batches(self._nodes.size, items):
-            curve = curves.curve(batch, self._nodes.theta, design)
+        batches = model.curves.batches(theta[..., 0].size, items)
+        for batch in batches if len(theta) == 1 else ([j] for each in batches for j in each):
+            curve = model.curves.curve(batch, theta, design)
             size = len(curve.mean) // len(batch)
-            for rows in (slice(start, start + size) for start in range(0, len(curve.mean), size)):
-                yield _Curve(curve.probabilities[:, rows], curve.mean[rows], curve.variance[rows])
+            for number, index in enumerate(batch):
+                rows = slice(number * size, (number + 1) * size)
+                mean, variance = curve.mean[rows], curve.variance[rows]
+                if index in self._units:
+                    origin, unit = self._units[index]
+                    mean, variance = (mean - origin) / unit, variance / unit**2
+                    yield _Curve(np.array([mean, variance + mean**2]), mean, variance)
+                else:
+                    yield _Curve(curve.probabilities[self._categories[index], rows], mean, variance)
+
+    def _powers(self, index: int, design: np.ndarray) -> np.ndarray:
+        """A numeric item's second to fourth moments at the nodes."""
+        curve = self._model.curves.curve([index], self._nodes.theta, design)
+        scores = (curve.support - self._units[index][0]) / self._units[index][1]
+        return np.array([curve.expect(scores**power).ravel() for power in (2, 3, 4)])
 
     def _involving(self, index: int) -> np.ndarray:
         """An item's own margins, then its pairs in the order of the other items."""
-        return np.flatnonzero((self._first == index) | (self._second == index))
+        return np.flatnonzero((self.first == index) | (self.second == index))
 
     def _counts(self, weights: np.ndarray) -> np.ndarray:
         seen = self._seen[weights > 0].astype(float)
-        return ((seen.T * weights[weights > 0]) @ seen)[self._first, self._second]
+        return ((seen.T * weights[weights > 0]) @ seen)[self.first, self.second]
 
 
-def _stacked(by_item: list[np.ndarray], prior: np.ndarray) -> np.ndarray:
+def stacked(by_item: list[np.ndarray]) -> np.ndarray:
     """(people or 1, items, classes × nodes)."""
-    stacked = np.stack(np.broadcast_arrays(*by_item), axis=1)
-    return stacked.reshape(len(stacked), len(by_item), prior[0].size)
+    together = np.stack(np.broadcast_arrays(*by_item), axis=1)
+    return together.reshape(len(together), len(by_item), -1)
+
+
+def averaged(singles: list[np.ndarray], weights: np.ndarray) -> np.ndarray:
+    """Items' singles over (people, classes, nodes) weights, as (people, all singles)."""
+    return np.hstack([np.einsum("kncq,ncq->nk", each, weights) for each in singles])
+
+
+def _unit(people: Respondents, index: int) -> tuple[float, float]:
+    """A numeric item's mean and SD for a typical person, in which its answers are scored."""
+    model = people.calibration.model
+    design = np.eye(1, people.sample.design.shape[1])
+    curve = model.curves.at(index, model.latent_mean(design), design)
+    return curve.mean.item(), np.sqrt(curve.variance.item())

@@ -12,17 +12,14 @@ from scipy.special import chdtrc, chndtr
 
 from latentscore.data.checks import check_confidence
 from latentscore.data.limits import check_limit
-from latentscore.data.messages import shown
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
 from latentscore.inference.pairs import correlations
-from latentscore.metrics.fit.gaps import routed_item
-from latentscore.metrics.fit.margins import Margins
+from latentscore.metrics.fit import linear
+from latentscore.metrics.fit.completed import Completed, require_completion
+from latentscore.metrics.fit.gaps import telling_gap
+from latentscore.metrics.fit.margins import Margins, n_singles
 from latentscore.metrics.respondents import Respondents
-from latentscore.model import FAMILIES, Item, Kind, Model, ParameterTable, Status
-from latentscore.model.building import baseline_rows
-from latentscore.model.parameters import SLOPES
-from latentscore.results.sums import require_categorical
 
 _MOST_MARGINS = 8000
 _FEWEST_PEOPLE = 20  # behind a margin, for it to be about normal
@@ -45,6 +42,11 @@ def overall_fit(
     Maydeu-Olivares and Joe (2006). Each margin uses all who answered its items, and is compared
     with what the model expects at their covariates. Those of fewer than 20 people are left out.
     For people whom the model was not fitted to, its parameters count as known.
+
+    Where gaps depend on other answers, as in an adaptive test, a missing answer counts as what the
+    person's other answers predict. Numeric items are tested by their means, variances and
+    covariances. For a linear factor model with complete answers and no covariates, ``c2`` is the
+    likelihood ratio's chi-square, as in programs for structural equations.
 
     Parameters
     ----------
@@ -72,52 +74,50 @@ def overall_fit(
     check_confidence(confidence)
     people = Respondents.of(model, X, covariates, sample_weight, cluster, strata)
     items = people.calibration.model.items
-    require_categorical(people.calibration, range(len(items)), "C2", _ADVICE)
-    n_margins = sum(sum(item.used) - 1 for item in items) + len(items) * (len(items) - 1) // 2
+    n_margins = sum(map(n_singles, items)) + len(items) * (len(items) - 1) // 2
     check_limit("categories and pairs of items for C2", n_margins, _MOST_MARGINS, _ADVICE)
     with serial_blas():
-        _require_chance_gaps(people)
         margins = Margins(people)
         sizes = margins.effective_sizes()
         observed, expected = margins.observed(), margins.expected()
-        kept = sizes > _FEWEST_PEOPLE - 1e-6
-        if not (kept & margins.is_pair).any():
+        kept, is_pair = sizes > _FEWEST_PEOPLE - 1e-6, margins.is_pair
+        if not (kept & is_pair).any():
             raise InputError(f"C2 needs {_FEWEST_PEOPLE} people who answered the same two items.")
         is_estimated = X is None or people.were_fitted()
-        residuals = np.array([observed.margins - expected.margins, *_by_cluster(people)])
-        c2, df, by_cluster = _c2(margins, residuals, kept, is_estimated)
-        unrelated = Margins(people, _unrelated_items(people))
-        residuals = observed.margins - unrelated.expected().margins
-        null_c2, null_df, _ = _c2(unrelated, residuals[None], kept, True)
+        if (pair := telling_gap(people, observed.pairs, expected.pairs)) is None:
+            residuals, jacobian = _whitened(
+                people, margins, observed.margins - expected.margins, kept, is_estimated
+            )
+            apart = (correlations(observed.pairs) - correlations(expected.pairs))[kept[is_pair]]
+            srmsr = np.sqrt(np.nanmean(apart**2))
+        else:
+            require_completion(people, int(kept.sum()), pair)
+            completed = Completed(people.one_by_one(), kept, is_estimated)
+            (residuals, jacobian), srmsr = completed.whitened(), completed.srmsr()
+        c2, df, by_cluster = _unabsorbed(residuals, jacobian)
     if df < 1:
         raise InputError(
             f"C2 has no degrees of freedom: the model's parameters can reproduce all {kept.sum()} "
             "margins. It takes more items, or fewer classes or dimensions."
         )
+    n, null_df = sizes[kept & is_pair].mean(), int((kept & is_pair).sum())
+    null_c2 = np.nansum((sizes[is_pair] * _associations(observed.pairs) ** 2)[kept[is_pair]])
+    if all(item.family.has_residual_variance for item in items):
+        # Linear factor analysis has its own customs, with which these are to be compared.
+        null_c2 = n * linear.unrelated_discrepancy(observed.pairs, expected.pairs)
+        if linear.is_jointly_normal(people):
+            c2 = n * linear.discrepancy(observed.pairs, expected.pairs)
     effect, p_value = 1.0, chdtrc(df, c2)
     if people.clusters is not None:
         effect, p_value = people.clusters.corrected(c2, df, by_cluster)
     c2, gains = c2 / effect, _gains(c2 / effect, df, null_c2 / effect, null_df)
-    apart = correlations(observed.pairs) - correlations(expected.pairs)
-    apart = apart[kept[margins.is_pair]]
     tail = (1 - confidence) / 2
     misfit = [max(c2 - df, 0), _noncentrality(c2, df, 1 - tail), _noncentrality(c2, df, tail)]
-    rmsea = np.sqrt(effect * np.divide(misfit, df * (sizes[kept & margins.is_pair].mean() - 1)))
+    rmsea = np.sqrt(effect * np.divide(misfit, df * (n - 1)))
     return pd.Series(
-        [c2, df, p_value, *rmsea, np.sqrt(np.nanmean(apart**2)), *gains],
+        [c2, df, p_value, *rmsea, srmsr, *gains],
         ["c2", "df", "p_value", "rmsea", "rmsea_low", "rmsea_high", "srmsr", "cfi", "tli"],
     )
-
-
-def _require_chance_gaps(people: Respondents) -> None:
-    if (item := routed_item(people.one_by_one())) is not None:
-        raise InputError(
-            "C2 takes each item's respondents to be like anyone with their covariates, but those "
-            f"who answered {shown(people.calibration.item_names[item])} differ clearly in θ. "
-            "If groups were given different items, put the group in the model as a covariate. If "
-            "answers decided who met an item, as in an adaptive test, use metrics.item_fit and "
-            "metrics.q3, which allow for that."
-        )
 
 
 def _by_cluster(people: Respondents) -> Iterator[np.ndarray]:
@@ -129,28 +129,18 @@ def _by_cluster(people: Respondents) -> Iterator[np.ndarray]:
         yield own.observed().margins - own.expected().margins
 
 
-def _c2(
-    margins: Margins, residuals: np.ndarray, kept: np.ndarray, is_estimated: bool
-) -> tuple[float, int, np.ndarray]:
-    jacobian = margins.jacobian()[kept] if is_estimated else np.zeros((kept.sum(), 0))
-    return _quadratic_form(residuals[:, kept].T, margins.covariance()[np.ix_(kept, kept)], jacobian)
+def _associations(sums: np.ndarray) -> np.ndarray:
+    """Each pair's mean product, with each item standardised over all who answered it.
 
-
-def _unrelated_items(people: Respondents) -> Model:
-    """The model that has these people's shares of each answer, and nothing else."""
-    own, weights = people.calibration.model.items, people.weights[people.rows]
-    items = tuple(Item(FAMILIES["nominal"], (0,), item.used, right=item.right) for item in own)
-    rows = baseline_rows(items, 1, 1)
-    table = ParameterTable(rows | {row: Status.FIXED for row in rows if row.kind in SLOPES})
-    intercepts = []
-    for item, codes in zip(items, people.by_item(people.rows), strict=True):
-        counts = np.bincount(codes + 1, weights, len(item.used) + 1)[1:]
-        # New people may leave a category empty.
-        logs = np.log(np.where(counts > 0, counts, np.where(item.used, 0.5, 1e-12)))
-        intercepts += list(logs[list(item.form.categories)] - logs[item.points.index(0)])
-    values = np.zeros(len(table))
-    values[table.is_a(Kind.INTERCEPT)] = intercepts
-    return Model(items, ("theta",), 1, table, values)
+    Their squares, times the people, add up to the C2 of unrelated items.
+    """
+    with np.errstate(invalid="ignore", divide="ignore"):
+        _, means, squares, products = sums / sums[0]
+        mean = np.diagonal(means)
+        sd = np.sqrt(np.diagonal(squares) - mean**2)
+        centred = products - means * mean - (means * mean).T + np.outer(mean, mean)
+        found = centred / np.outer(*[np.where(sd > 1e-6, sd, np.nan)] * 2)
+    return found[np.triu_indices(len(mean), 1)]
 
 
 def _gains(c2: float, df: int, null_c2: float, null_df: int) -> tuple[float, float]:
@@ -161,17 +151,20 @@ def _gains(c2: float, df: int, null_c2: float, null_df: int) -> tuple[float, flo
     return cfi, (null_c2 / null_df - c2 / df) / (null_c2 / null_df - 1)
 
 
-def _quadratic_form(
-    residuals: np.ndarray, covariance: np.ndarray, jacobian: np.ndarray
-) -> tuple[float, int, np.ndarray]:
-    """The squared length of the whitened residuals that no change of parameters could remove.
-
-    The first column has the residuals. Any others are parts of them, and come back whitened too.
-    """
-    covariance[np.diag_indices(len(residuals))] *= 1 + 1e-12
+def _whitened(
+    people: Respondents, margins: Margins, total: np.ndarray, kept: np.ndarray, is_estimated: bool
+) -> list[np.ndarray]:
+    """The residuals, in total and then by cluster, and their jacobian, with covariance I."""
+    residuals = np.array([total, *_by_cluster(people)]).T
+    columns = np.hstack([residuals, margins.jacobian()]) if is_estimated else residuals
+    covariance = margins.covariance()[np.ix_(kept, kept)]
+    covariance[np.diag_indices(len(covariance))] *= 1 + 1e-12
     root = linalg.cholesky(covariance.T, lower=True, overwrite_a=True, check_finite=False)
-    whitened = linalg.solve_triangular(root, np.hstack([residuals, jacobian]), lower=True)
-    residuals, jacobian = np.hsplit(whitened, residuals.shape[1:])
+    return np.hsplit(linalg.solve_triangular(root, columns[kept], lower=True), residuals.shape[1:])
+
+
+def _unabsorbed(residuals: np.ndarray, jacobian: np.ndarray) -> tuple[float, int, np.ndarray]:
+    """Chi-square, its df and its clusters' parts, for what no change of parameters could remove."""
     jacobian = jacobian / np.maximum(np.linalg.norm(jacobian, axis=0), 1e-300)
     slopes, _, rank, _ = np.linalg.lstsq(jacobian, residuals, rcond=1e-7)
     left = (residuals - jacobian @ slopes).T

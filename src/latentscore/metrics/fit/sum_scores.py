@@ -32,8 +32,8 @@ def s_x2(
     """The S-X² item fit test of Orlando and Thissen (2000), and of Kang and Chen (2008).
 
     It compares the answers of people with each sum score with those that the model expects, over
-    their covariates and classes. Neighbouring cells are merged until each expects one person. The
-    degrees of freedom assume that the model was fitted to these people.
+    their covariates and classes. Neighbouring cells are merged until each expects one person. For
+    people whom the model was not fitted to, its parameters count as known.
 
     Parameters
     ----------
@@ -56,10 +56,10 @@ def s_x2(
     """
     people = Respondents.of(model, X, covariates, sample_weight, cluster, strata)
     calibration, rows = people.calibration, people.rows
-    core, codes = calibration.model, people.sample.codes[rows]
+    core, codes = calibration.model, people.by_item(rows)
     require_categorical(calibration, range(len(core.items)), "S-X²", _ADVICE)
     if codes.min() < 0:
-        incomplete = (codes < 0).any(axis=1)
+        incomplete = (codes < 0).any(axis=0)
         raise InputError(
             f"S-X² groups people by their sum score, and {incomplete.sum():,} of them have none, "
             "because of missing answers. Use metrics.item_fit, which allows for them."
@@ -75,17 +75,22 @@ def s_x2(
     # The table adds up over classes and covariates, so it can absorb only one set of parameters.
     table = core.table
     counted = (table.status == int(Status.FREE)) & (table.column == 0) & (table.latent_class == 0)
+    counted &= X is None or people.were_fitted()
     n_parameters = np.bincount(table.item + 1, counted)[1:].astype(int)
     ties = [(row, *dict(tie)) for row, tie in table.ties.items() if not row.latent_class]
     if sharing := list({row.item for rows in ties for row in rows}):
         n_parameters[sharing] = n_parameters[sharing].mean()  # any of them could hold the free ones
-    sums = sum(np.take(item.points, own) for item, own in zip(core.items, codes.T, strict=True))
+    sums = codes.sum(axis=0, dtype=np.intp)
+    for item, own in zip(core.items, codes, strict=True):
+        if item.right:  # its points are not its codes
+            sums += np.take(item.points, own) - own
+    each = None if (weights == 1).all() else weights  # counting is twice as quick as adding
     chi2, df = np.zeros(len(joint)), np.zeros(len(joint), int)
     effects, p_values = np.ones(len(joint)), np.empty(len(joint))
     for width in {table.shape[1] for table in joint.values()}:
         items = [index for index, table in joint.items() if table.shape[1] == width]
         expected, cells = np.array([joint[index] for index in items]), sums * width
-        counts = [np.bincount(cells + codes[:, index], weights, n_sums * width) for index in items]
+        counts = [np.bincount(cells + codes[index], each, n_sums * width) for index in items]
         observed = np.reshape(counts, expected.shape)
         expected *= (observed.sum(axis=2) / np.maximum(expected.sum(axis=2), 1e-300))[..., None]
         # The lowest and the highest sum leave no choice of answer.
@@ -97,7 +102,7 @@ def s_x2(
         clusters = people.clusters.of_row[rows]
         shape = (clusters.max() + 1, n_sums, width)
         for index, own, targets in zip(items, expected[:, 1:-1], merged.T, strict=True):
-            places = np.ravel_multi_index((clusters, sums, codes[:, index]), shape)
+            places = np.ravel_multi_index((clusters, sums, codes[index]), shape)
             tables = np.bincount(places, weights, np.prod(shape)).reshape(shape)[:, 1:-1]
             parts = _whitened(tables, own, targets, core.items[index].points, n_parameters[index])
             effects[index], p_values[index] = people.clusters.corrected(

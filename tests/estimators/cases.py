@@ -16,6 +16,12 @@ ITEMS = [f"q{j}" for j in range(1, 7)]
 
 def simulated(n=600, n_categories=4, n_items=6, seed=0):
     """Answers coded from 1, with an extreme style and three kinds of people, and covariates."""
+    X, people = _simulated(n, n_categories, n_items, seed)
+    return X.copy(), people.copy()
+
+
+@cache
+def _simulated(n, n_categories, n_items, seed):
     rng = np.random.default_rng(seed)
     people = pd.DataFrame({"age": rng.uniform(18, 80, n), "site": rng.choice(["A", "B"], n)})
     theta = rng.normal((people["age"] - 49) / 40 + 0.4 * (people["site"] == "B"))

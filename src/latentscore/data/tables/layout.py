@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pandas as pd
 
 from latentscore.data.messages import listed
-from latentscore.data.tables.cells import key_of
+from latentscore.data.tables.cells import holds_numbers, key_of
 from latentscore.data.tables.table import Table
 from latentscore.exceptions import InputError
 
@@ -50,9 +50,9 @@ def layout_fault(table: Table) -> str | None:
 
 def _rows_of_text(X: pd.DataFrame) -> list[int]:
     """The first rows, as far as they hold text unlike anything further down."""
-    columns = [[key_of(value) for value in column.tolist()] for _, column in X.items()]
-    if len(X) < 5:
+    if len(X) < 5 or all(map(holds_numbers, X.dtypes)):
         return []
+    columns = [[key_of(value) for value in column.tolist()] for _, column in X.items()]
     rows = []
     for row in range(min(_MOST_EXTRA_ROWS, len(X) // 2)):
         filled = [keys for keys in columns if keys[row] is not None]

@@ -9,6 +9,7 @@ from latentscore import (
     IRTree,
     MultidimPCM,
     NominalResponse,
+    PartialCredit,
     RatingScale,
     TwoPL,
     adaptive,
@@ -128,6 +129,9 @@ REFUSALS = {
     "set both to 0": lambda: TwoPL().fit(
         X, sample_weight=np.arange(200) % 2, replicate_weights=np.ones((200, 3))
     ),
+    "which share their steps": lambda: PartialCredit(
+        steps="kind", item_covariates=pd.DataFrame({"kind": list("aabbbb")}, ITEMS)
+    ).fit(RATINGS.assign(item1=1, item2=1)),
     "more than one row": lambda: RatingScale(
         "kind", pd.DataFrame({"kind": range(7)}, ["item1", *ITEMS])
     ).fit(RATINGS),
@@ -179,6 +183,9 @@ REFUSALS = {
     "the model has none": lambda: adaptive.simulate(bank(), SAMPLE.theta, covariates=PEOPLE),
     # Results
     "must be a latentscore estimator": lambda: metrics.information(WIDE),
+    "a level of group": lambda: metrics.mantel_haenszel(X, PEOPLE["study"], reference="C"),
+    "one value for each person, or name": lambda: metrics.mantel_haenszel(X, PEOPLE),
+    "who answered the same two items": lambda: metrics.overall_fit(bank(), X[:3]),
     "given without X": lambda: fit("age").score(covariates=PEOPLE),
     "map each name to one value": lambda: fit("age").item_parameters(40),
     "an answer and a positive weight": lambda: metrics.item_fit(bank(), X * np.nan),

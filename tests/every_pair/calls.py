@@ -315,6 +315,9 @@ def _(s):
 def _(s):
     table = finite(metrics.dif_score_shift(s.model, **s.data))
     assert_allclose(table[s.dimensions], s.scores[s.dimensions])
+    for name in s.dimensions:
+        shift = table[name] - table[name + "_without_dif"]
+        assert_allclose(table[name + "_shift_in_se"] * s.scores[name + "_se"], shift, atol=1e-9)
     return table
 
 

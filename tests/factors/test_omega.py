@@ -100,3 +100,13 @@ def test_the_same_ratings_have_about_one_omega_under_either_model():
     factors = {"a": X.columns[:5], "b": X.columns[5:]}
     fits = (MNLFA(item_type=own, factors=factors).fit(X) for own in ("gpcm", "graded"))
     assert_allclose(*(metrics.omega(fit)["omega"] for fit in fits), atol=0.015)
+
+
+def test_the_units_of_the_factors_do_not_matter():
+    X = simulate.questionnaire(300, 2, random_state=0).X
+    factors = {"a": [*X.columns[:5], "item6"], "b": X.columns[5:]}
+    table = MNLFA(item_type="gpcm", factors=factors).fit(X).parameters()
+    stretched, is_a = table.copy(), table["dimension"] == "a"
+    stretched.loc[is_a & (table["kind"] == "loading"), "estimate"] /= 3
+    stretched.loc[is_a & (table["kind"] == "log_variance"), "estimate"] += np.log(9)
+    assert_allclose(*(metrics.omega(MNLFA.from_parameters(own)) for own in (table, stretched)))

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from programme import answers, bank, model_of
-from scipy.stats import multivariate_normal
+from scipy.stats import multivariate_normal, norm
 
 from latentscore import MNLFA, TwoPL, simulate
 from latentscore.exceptions import InputError
@@ -24,7 +24,10 @@ def test_normal_items_give_the_bivariate_normal_values():
         [accuracy, consistency], abs=0.004
     )
     assert found[["accuracy", "false_positive", "false_negative"]].sum() == pytest.approx(1)
-    assert found["false_negative"] > found["false_positive"] and 0 < found["kappa"] < consistency
+    assert found["false_negative"] > found["false_positive"]
+    below = norm.cdf(cut, scale=reliability**0.5)
+    chance = below**2 + (1 - below) ** 2
+    assert found["kappa"] == pytest.approx((consistency - chance) / (1 - chance), abs=0.015)
 
 
 def test_a_fit_is_judged_on_the_items_that_its_people_answered():

@@ -181,6 +181,7 @@ def test_separation():
     wle = metrics.reliability(model, method="wle")["empirical"].item()
     assert table.loc["person", "reliability"] == pytest.approx(wle)
     assert_allclose(table["reliability"], 1 - 1 / (1 + table["separation"] ** 2))
+    assert_allclose(table["strata"], (4 * table["separation"] + 1) / 3)
     assert table["df"].dropna().to_dict() == {"criterion": 2, "rater": 3}
 
 

@@ -158,30 +158,34 @@ def test_margins_match_a_sum_over_every_pattern_of_answers():
     patterns = np.array(list(product(*(range(len(item.used)) for item in core.items))))
     singles = [(j, k) for j, item in enumerate(core.items) for k in range(1, len(item.used))]
     pairs = list(combinations(range(len(core.items)), 2))
-    features = [patterns[:, j] == k for j, k in singles]
-    features = np.array(features + [patterns[:, j] * patterns[:, k] for j, k in pairs])
-    seen = sample.codes >= 0
+    seen, centres = sample.codes >= 0, {}
     has = [seen[:, j] for j, _ in singles] + [seen[:, j] & seen[:, k] for j, k in pairs]
 
+    def features(codes, centre):
+        products = [(codes[:, j] - centre[j]) * (codes[:, k] - centre[k]) for j, k in pairs]
+        return np.array([codes[:, j] == k for j, k in singles] + products)
+
     def slow(core):
-        mean = covariance = 0
+        residuals = covariance = 0
         for design in np.unique(sample.design[sample.valid], axis=0)[:, None]:
             ((_, theta, weight),) = slow_prior(core, design)
             curves = [core.curves.at(j, theta, design) for j in range(patterns.shape[1])]
             given = [c.probabilities[y, :, 0, 0].T for c, y in zip(curves, patterns.T, strict=True)]
             chance = weight @ np.prod(given, axis=0)
-            own = np.array(has, float)[:, (sample.design == design).all(axis=1)]
-            mean += own.sum(axis=1) * (features @ chance)
-            covariance += own @ own.T * np.cov(features, aweights=chance, ddof=0)
-        return mean, covariance
+            centre = centres.setdefault(design.tobytes(), chance @ patterns)  # the fitted model's
+            rows, possible = (sample.design == design).all(axis=1), features(patterns, centre)
+            own, found = np.array(has, float)[:, rows], features(sample.codes[rows], centre)
+            residuals += (own * (found - (possible @ chance)[:, None])).sum(axis=1)
+            covariance += own @ own.T * np.cov(possible, aweights=chance, ddof=0)
+        return residuals, covariance
 
-    margins, (mean, covariance) = Margins(people), slow(core)
-    assert_allclose(margins.expected().margins, mean, rtol=1e-5)
+    margins, (residuals, covariance) = Margins(people), slow(core)
+    assert_allclose(margins.residuals().margins, residuals, atol=1e-4)
     assert_allclose(margins.covariance(), covariance, rtol=1e-4, atol=1e-3)
     free = np.flatnonzero((core.table.status == 1) & (core.table.column == 0))
     for row, column in zip(free, margins.jacobian().T, strict=True):
         moved = core.with_values(core.values + 1e-6 * (np.arange(len(core.values)) == row))
-        assert_allclose(column, (slow(moved)[0] - mean) / 1e-6, atol=5e-3)
+        assert_allclose(column, (residuals - slow(moved)[0]) / 1e-6, atol=5e-3)
 
 
 def test_lz_star_follows_snijders_formula():

@@ -15,7 +15,6 @@ from latentscore import (
     score,
     simulate,
 )
-from latentscore.score import grid_draws
 
 
 def test_draws_follow_a_skewed_posterior_and_are_independent():
@@ -204,13 +203,3 @@ def test_classes_keep_their_variance_between_clusters():
     draws = score.plausible_values(model, random_state=0).to_numpy(float).reshape(5000, 2, -1)
     true = between_schools(np.column_stack([theta, is_second])[..., None], school)
     np.testing.assert_allclose(np.diag(between_schools(draws, school)), np.diag(true), rtol=0.15)
-
-
-def test_a_large_booklet_gives_the_same_draws_as_its_people_one_by_one(monkeypatch):
-    sample = simulate.pooled_studies(6000, 14, random_state=0)
-    X, group = sample.X.gt(sample.X.median()) * 1, pd.DataFrame({"group": np.arange(6000) % 2})
-    model = MNLFA(dif={"item1": "group"}, variance="group").fit(X, group)
-    quick = score.plausible_values(model, n_draws=3, random_state=0)
-    monkeypatch.setattr(grid_draws, "_LARGE_BOOKLET", np.inf)
-    plain = score.plausible_values(model, n_draws=3, random_state=0)
-    assert 0 < (quick - plain).abs().max(axis=None) < 1e-3

@@ -13,15 +13,9 @@ from latentscore.compiled.simd import (
     store,
     where_less,
 )
-from latentscore.engine.blocks import Block
-from latentscore.engine.estep import integrate
-from latentscore.engine.layout import Layout
-from latentscore.engine.rules import Grid
 from latentscore.engine.workspace import aligned_zeros
-from latentscore.model import Kind, Model, Row
 
 _DENSITY, _RATIO, _BELOW = range(3)
-_LARGE_BOOKLET, _NUDGE = 2000, 0.02  # rows; units of θ's prior SD
 
 
 def draw_on_grid(
@@ -67,27 +61,3 @@ def _invert(weights: np.ndarray, rows: np.ndarray, work: np.ndarray, places: np.
                 ratio = where_less(below, target, load(work, _RATIO, q), ratio)
             grown = maximum(one + (target - low) / (high - low) * (ratio - one), splat(1e-16))
             store(cell + log(grown) / log(ratio), places, draw, group)
-
-
-def moments_on_grid(
-    block: Block, model: Model, layout: Layout, grid: Grid
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's posterior mean and variance.
-
-    A large booklet's log-likelihoods are interpolated, at a tenth of the cost of its posteriors.
-    Their derivatives in a normal prior's mean hold the same moments.
-    """
-    lengths = block.rows.booklet_end - np.arange(block.n_cells)
-    is_quick = lengths[lengths > _LARGE_BOOKLET].sum() > 0.8 * len(block.positions)
-    if not (is_quick and layout.plan.interpolates) or model.has_shape:
-        out = integrate(block, model, layout, grid)
-        return out.means[:, 0, 0], out.covariances[:, 0, 0, 0]
-    patterns, row = block.rows.patterns, Row(Kind.MEAN)
-    mean, variance = model.latent_mean(patterns)[:, 0], model.residual_sd(patterns) ** 2
-    step = _NUDGE * np.sqrt(variance.min())
-    if len(patterns) > 1:
-        mean, variance = mean[block.rows.cell_pattern], variance[block.rows.cell_pattern]
-    moved = (model.with_known({row: model.value(row) + k * step}) for k in (-1, 0, 1))
-    down, here, up = (integrate(block, each, layout, grid, wanted="sums").loglik for each in moved)
-    scale = variance / step
-    return mean + scale / 2 * (up - down), variance + scale**2 * (up + down - 2 * here)

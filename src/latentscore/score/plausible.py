@@ -25,7 +25,7 @@ from latentscore.score.bifactor_draws import BifactorChain
 from latentscore.score.chains import PersonChain
 from latentscore.score.cluster_draws import ClusterEffects, Features, GivenEffects
 from latentscore.score.extrapolation import within_range
-from latentscore.score.grid_draws import draw_on_grid, moments_on_grid
+from latentscore.score.grid_draws import draw_on_grid
 from latentscore.score.group_draws import draw_in_groups
 
 _MOST_GRID_NODES = 400
@@ -153,10 +153,10 @@ def _frame(
         theta = draw_on_grid(grid.theta.ravel(), weights, cells, n_draws, generator_for(rows))
         cell = slice(None) if block.n_cells == len(rows) else cells
         for draw, own in zip(theta, [] if is_fixed else models, strict=False):
-            mean, variance = moments_on_grid(block, own, layout, grid)
+            moved = integrate(block, own, layout, grid)
             draw -= out.means[cell, 0, 0]
-            draw *= np.sqrt(variance / out.covariances[:, 0, 0, 0])[cell]
-            draw += mean[cell]
+            draw *= np.sqrt(moved.covariances / out.covariances)[cell, 0, 0, 0]
+            draw += moved.means[cell, 0, 0]
         if given := given_effects(block.positions):
             theta = given.theta(theta[..., None], np.zeros(theta.shape, np.intp))[..., 0]
         draws[0][:, block.positions] = theta

@@ -43,9 +43,9 @@ class Completed:
         scorer, clusters, size = people.calibration.scorer, people.clusters, int(kept.sum())
         self._people, self._margins, self._kept = people, Margins(people), kept
         self._rule = scorer.rule_for(people.posterior(), people.rows, _MOST_GRID_NODES)
-        self._together, *sums = self._margins.expected().pairs[:3]
+        self._together, *sums = self._margins.residuals().expected[:3]
         mean, square = np.diagonal(sums / np.maximum(self._together, 1e-300), 0, 1, 2)
-        self._centres, self._sds = mean, np.sqrt(square - mean**2)
+        self._sds = np.sqrt(square - mean**2)
         is_free = is_baseline(scorer.model.table)[scorer.layout.parameters.free_rows] & is_estimated
         self._totals = np.zeros((size, 1 + (len(clusters.sizes) if clusters else 0)))
         self._products, self._slopes = np.zeros((size, size)), np.zeros((size, is_free.sum()))
@@ -89,7 +89,7 @@ class Completed:
 
     def _by_person(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Some rows at a time, and their `_terms` with the people last."""
-        n_items = len(self._centres)
+        n_items = len(self._sds)
         for own in (rows[part] for part in chunks(len(rows), min(len(self._kept), 1024))):
             parts = chunks(len(own), 4 * n_items * (n_items + self._rule.size))
             terms = np.hstack([self._terms(own[part]) for part in parts])[..., self._kept]
@@ -97,7 +97,7 @@ class Completed:
 
     def _terms(self, rows: np.ndarray) -> np.ndarray:
         """(2, rows, margins): the posterior means less the prior ones; and products of errors."""
-        people, margins, centres = self._people, self._margins, self._centres
+        people, margins = self._people, self._margins
         scorer, design = people.calibration.scorer, people.sample.design[rows]
         theta, posterior = scorer.on_nodes(people.sample, rows, self._rule)
         curves = list(margins.curves(scorer.model, theta, design))
@@ -111,7 +111,8 @@ class Completed:
         scores = np.where(seen[..., None], scores[..., None], given_theta)
         products, errors = (x * weights @ x.mT for x in (scores, scores - given_theta))
         after = singles, np.vecdot(scores, weights), products
-        singles, means, products = map(np.subtract, after, margins.given_covariates(design))
+        before = margins.given_covariates(design)
+        (singles, means, products), centres = map(np.subtract, after, before), before[1]
         j, k = margins.first[margins.is_pair], margins.second[margins.is_pair]
-        centred = products[:, j, k] - means[:, j] * centres[k] - means[:, k] * centres[j]
+        centred = products[:, j, k] - means[:, j] * centres[:, k] - means[:, k] * centres[:, j]
         return np.dstack([[singles, 0 * singles], [centred, errors[:, j, k]]])

@@ -1,6 +1,8 @@
 """The margins behind C2: each item's *singles*, and each pair's product of scores.
 
 The singles are the indicators of all categories but the first, or a number and its square.
+In a product each score is taken around what the person's covariates predict. Otherwise estimated
+covariate effects would take up a part of every pair's residual, and C2 would be too small.
 """
 
 from collections.abc import Iterator
@@ -38,9 +40,10 @@ def is_baseline(table: ParameterTable) -> np.ndarray:
     return table.has(Status.FREE) & (table.column == 0)
 
 
-class Counts(NamedTuple):
+class Residuals(NamedTuple):
     margins: np.ndarray
-    pairs: np.ndarray  # as from `pair_sums`
+    observed: np.ndarray  # the scores' `pair_sums`
+    expected: np.ndarray
 
 
 class _Curve(NamedTuple):
@@ -69,7 +72,7 @@ class Margins:
         keys = np.column_stack([distinct(design)[1], distinct(np.packbits(seen, axis=1))[1]])
         first, cell = distinct(keys)
         self._design, self._seen = design[first], seen[first]
-        self._weights = np.bincount(cell, people.weights[rows])
+        self._cell, self._weights = cell, np.bincount(cell, people.weights[rows])
         self._variance_weights = np.bincount(cell, people.variance_weights[rows])
         self._nodes = shared_nodes(self._model, self._design)
         self._points, self._stratum = strata(self._design, self._weights)
@@ -95,30 +98,32 @@ class Margins:
                 singles.append(np.array([scores[-1], scores[-1] ** 2]))
         return np.vstack(singles), np.array(scores), codes >= 0
 
-    def observed(self) -> Counts:
-        people, n_items = self._people, len(self._model.items)
-        singles, pairs = np.zeros((~self.is_pair).sum()), np.zeros((4, n_items, n_items))
-        for part in chunks(len(people.rows), len(singles)):
-            weights = people.weights[people.rows[part]]
-            own, scores, seen = self.answered(people.rows[part])
-            singles += own @ weights
-            pairs += pair_sums(scores, seen * 1.0, weights)
-        return Counts(np.concatenate([singles, pairs[3][self._pairs]]), pairs)
-
-    def expected(self) -> Counts:
-        n_items, owners = len(self._model.items), self.first[~self.is_pair]
-        singles, pairs = np.zeros(len(owners)), np.zeros((4, n_items, n_items))
+    def residuals(self) -> Residuals:
+        n_items, owners, people = len(self._model.items), self.first[~self.is_pair], self._people
+        singles, centred = np.zeros(len(owners)), np.zeros((n_items, n_items))
+        observed, expected = np.zeros((2, 4, n_items, n_items))
+        centres = np.empty(self._seen.shape)
         width = max(n_items, self._nodes.size if self._model.table.column.any() else 0)
         for part in chunks(len(self._design), n_items * width // 4 + 1):
             seen = self._seen[part].astype(float)
             weighted = seen.T * self._weights[part]
-            own, means, products = self.given_covariates(self._design[part])
-            singles += np.einsum("kn,nk->k", weighted[owners], own)
-            pairs[0] += weighted @ seen
-            pairs[1] += (means.T * weighted) @ seen
-            pairs[2] += (np.einsum("njj->jn", products) * weighted) @ seen
-            pairs[3] += np.einsum("jn,nl,njl->jl", weighted, seen, products)
-        return Counts(np.concatenate([singles, pairs[3][self._pairs]]), pairs)
+            own, centres[part], products = self.given_covariates(self._design[part])
+            singles -= np.einsum("kn,nk->k", weighted[owners], own)
+            centred += (centres[part].T * weighted) @ (centres[part] * seen)
+            expected[0] += weighted @ seen
+            expected[1] += (centres[part].T * weighted) @ seen
+            expected[2] += (np.einsum("njj->jn", products) * weighted) @ seen
+            expected[3] += np.einsum("jn,nl,njl->jl", weighted, seen, products)
+        for part in chunks(len(people.rows), len(singles)):
+            weights = people.weights[people.rows[part]]
+            own, scores, seen = self.answered(people.rows[part])
+            singles += own @ weights
+            observed += pair_sums(scores, seen * 1.0, weights)
+            scores -= centres.T[:, self._cell[part]]
+            scores *= seen * np.sqrt(weights)
+            centred += scores @ scores.T
+        pairs = (centred - expected[3])[self._pairs]
+        return Residuals(np.concatenate([singles, pairs]), observed, expected)
 
     def given_covariates(self, design: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each row, the expected singles, scores, and (items, items) products of scores."""
@@ -161,6 +166,7 @@ class Margins:
             [self._counts(self._weights * (self._stratum == s)) for s in range(len(points))]
         )
         means = stacked([c.mean for c in curves])
+        means = means - means @ prior.reshape(len(prior), -1, 1)
         free = np.flatnonzero(is_baseline(table))
         columns = np.zeros((len(free), len(self.is_pair)))
 
@@ -200,14 +206,15 @@ class Margins:
         prior, curves = self._at(design)
         weights, (first, second) = prior.ravel(), self._pairs
         means = stacked([c.mean for c in curves])[0]
+        centred = means - (means @ weights)[:, None]
         variances = stacked([c.variance for c in curves])[0]
         shares = [c.singles.reshape(len(c.singles), -1) for c in curves]
-        given = np.vstack([*shares, means[first] * means[second]])
+        given = np.vstack([*shares, centred[first] * centred[second]])
         given = (given - (given @ weights)[:, None]) * np.sqrt(weights)
         covariance = given @ given.T
         # Given θ, two margins are related only through an item that they share.
         for index, share in enumerate(shares):
-            others, weighted = np.delete(means, index, axis=0), share * weights
+            others, weighted = np.delete(centred, index, axis=0), share * weights
             if index in self._units:
                 powers = self._powers(index, design)
                 within = linalg.hankel(powers[:2] @ weights, powers[1:] @ weights)

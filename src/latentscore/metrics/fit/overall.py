@@ -79,16 +79,14 @@ def overall_fit(
     with serial_blas():
         margins = Margins(people)
         sizes = margins.effective_sizes()
-        observed, expected = margins.observed(), margins.expected()
+        total, observed, expected = margins.residuals()
         kept, is_pair = sizes > _FEWEST_PEOPLE - 1e-6, margins.is_pair
         if not (kept & is_pair).any():
             raise InputError(f"C2 needs {_FEWEST_PEOPLE} people who answered the same two items.")
         is_estimated = X is None or people.were_fitted()
-        if (pair := telling_gap(people, observed.pairs, expected.pairs)) is None:
-            residuals, jacobian = _whitened(
-                people, margins, observed.margins - expected.margins, kept, is_estimated
-            )
-            apart = (correlations(observed.pairs) - correlations(expected.pairs))[kept[is_pair]]
+        if (pair := telling_gap(people, observed, expected)) is None:
+            residuals, jacobian = _whitened(people, margins, total, kept, is_estimated)
+            apart = (correlations(observed) - correlations(expected))[kept[is_pair]]
             srmsr = np.sqrt(np.nanmean(apart**2))
         else:
             require_completion(people, int(kept.sum()), pair)
@@ -101,12 +99,12 @@ def overall_fit(
             "margins. It takes more items, or fewer classes or dimensions."
         )
     n, null_df = sizes[kept & is_pair].mean(), int((kept & is_pair).sum())
-    null_c2 = np.nansum((sizes[is_pair] * _associations(observed.pairs) ** 2)[kept[is_pair]])
+    null_c2 = np.nansum((sizes[is_pair] * _associations(observed) ** 2)[kept[is_pair]])
     if all(item.family.has_residual_variance for item in items):
         # Linear factor analysis has its own customs, with which these are to be compared.
-        null_c2 = n * linear.unrelated_discrepancy(observed.pairs, expected.pairs)
+        null_c2 = n * linear.unrelated_discrepancy(observed, expected)
         if linear.is_jointly_normal(people):
-            c2 = n * linear.discrepancy(observed.pairs, expected.pairs)
+            c2 = n * linear.discrepancy(observed, expected)
     effect, p_value = 1.0, chdtrc(df, c2)
     if people.clusters is not None:
         effect, p_value = people.clusters.corrected(c2, df, by_cluster)
@@ -125,8 +123,8 @@ def _by_cluster(people: Respondents) -> Iterator[np.ndarray]:
     if (clusters := people.clusters) is None:
         return
     for number in range(len(clusters.sizes)):
-        own = Margins(replace(people, weights=people.weights * (clusters.of_row == number)))
-        yield own.observed().margins - own.expected().margins
+        own = replace(people, weights=people.weights * (clusters.of_row == number))
+        yield Margins(own).residuals().margins
 
 
 def _associations(sums: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from scipy import stats
 
 from latentscore import (
     MNLFA,
+    Bifactor,
     GradedResponse,
     MixedPCM,
     MultidimPCM,
@@ -192,6 +193,20 @@ def test_several_factors_keep_the_covariance_between_clusters(share):
     found = between_schools(draws.to_numpy().reshape(5000, 2, -1), school)
     np.testing.assert_allclose(found, between_schools(theta[..., None], school), atol=0.04)
     assert draws.var().mean() == pytest.approx(1, abs=0.04)
+
+
+def test_group_factors_get_no_variance_between_clusters_that_they_lack():
+    rng, school = np.random.default_rng(0), np.arange(4000) // 25
+    shares = np.array([0.36, 0, 0.36, 0])
+    effects = np.sqrt(shares) * rng.normal(size=(160, 4))[school]
+    theta = effects + np.sqrt(1 - shares) * rng.normal(size=(4000, 4))
+    logits = 1.5 * theta[:, :1] + 1.2 * theta[:, 1:].repeat(4, axis=1)
+    model = Bifactor({f"g{k}": list(range(4 * k, 4 * k + 4)) for k in range(3)})
+    model.fit(logits > rng.logistic(size=logits.shape), cluster=school)
+    draws = score.plausible_values(model, n_draws=5, draw_parameters=False, random_state=0)
+    found = between_schools(draws.to_numpy().reshape(4000, 4, -1), school)
+    true = between_schools(theta[..., None], school)
+    np.testing.assert_allclose(np.diag(found), np.diag(true), atol=0.08)
 
 
 def test_classes_keep_their_variance_between_clusters():

@@ -20,6 +20,7 @@ from latentscore.engine.modes import inverse
 from latentscore.engine.scoring import Posterior, Scorer
 from latentscore.inference.quadrature import chunks
 from latentscore.model import Model
+from latentscore.model.bifactor import general_factor
 
 _LARGEST_SHARE, _LEAST_ODDS = 0.98, 1e-3
 _TOLERANCE, _MOST_ITERATIONS = 1e-4, 100
@@ -78,7 +79,9 @@ class ClusterEffects:
         products, explained = (each.reshape(-1, size, size) for each in (products, explained))
         explained, others = _clipped(explained, 0, np.inf), 1 - 1 / n
         crossed = sums[:, :, None] * sums[:, None] - products
-        between = _between(crossed, explained, others, weight / n)
+        between = _between(
+            crossed, explained, others, weight / n, general_factor(scorer.model) is not None
+        )
         gains = between @ np.linalg.inv(np.eye(size) + others * explained @ between)
         sizes, axes = np.linalg.eigh(between - gains @ explained @ between)
         noise = np.sqrt(sizes.clip(0)) * rng.standard_normal((n_draws, *sums.shape))
@@ -140,19 +143,31 @@ def _totals(scorer: Scorer, are_counts: bool, sample: Sample) -> pd.DataFrame:
 
 
 def _between(
-    crossed: np.ndarray, explained: np.ndarray, others: np.ndarray, weights: np.ndarray
+    crossed: np.ndarray,
+    explained: np.ndarray,
+    others: np.ndarray,
+    weights: np.ndarray,
+    is_diagonal: bool,
 ) -> np.ndarray:
-    """B, by scoring steps: a cluster's `crossed` means expect others × R B R."""
+    """B, by scoring steps: a cluster's `crossed` means expect others × R B R.
+
+    A bifactor model has more factors than its answers tell apart, unless they are unrelated.
+    """
     identity = np.eye(crossed.shape[1])
     between = 0.1 * identity
     for _ in range(_MOST_ITERATIONS):
         damping = np.linalg.inv(identity + others * explained @ between)
         slopes = damping @ explained
         gap = damping @ crossed @ damping.mT - others * slopes @ between @ slopes.mT
-        sizes, axes = np.linalg.eigh((weights * others * slopes @ slopes.mT).sum(axis=0))
-        reach = axes / np.sqrt(np.maximum(sizes, 1e-9 * sizes[-1] + 1e-300)) @ axes.T
-        last, step = between, reach @ (weights * gap).sum(axis=0) @ reach
-        between = _clipped(between + step, 0, _LARGEST_SHARE)
+        gap = (weights * gap).sum(axis=0)
+        if is_diagonal:
+            information = (weights * others * slopes**2).sum(axis=0)
+            step = np.diag(np.linalg.lstsq(information, np.diagonal(gap))[0])
+        else:
+            sizes, axes = np.linalg.eigh((weights * others * slopes @ slopes.mT).sum(axis=0))
+            reach = axes / np.sqrt(np.maximum(sizes, 1e-9 * sizes[-1] + 1e-300)) @ axes.T
+            step = reach @ gap @ reach
+        last, between = between, _clipped(between + step, 0, _LARGEST_SHARE)
         if np.abs(between - last).max() < _TOLERANCE:
             break
     return between

@@ -83,16 +83,16 @@ def classes_by_size(solution: Solution) -> list[int]:
 
 
 def in_order(solution: Solution, order: list[int]) -> Solution:
+    if order == sorted(order):
+        return solution
     model, table = solution.model, solution.model.table
-    moved = [row._replace(latent_class=order[row.latent_class]) for row in table.rows]
-    values = [
-        model.value(old)
-        - (old.kind == Kind.MEMBERSHIP) * model.value(old._replace(latent_class=order[0]))
-        for old in moved
-    ]
-    at_edge = [solution.at_edge[table.number.get(old, new)] for new, old in enumerate(moved)]
-    model = model.with_values(np.array(values))
-    return replace(solution, model=model, at_edge=np.array(at_edge), curvature=None)
+    moved = [Row(*row[:-1], order[row.latent_class]) for row in table.rows]
+    numbers = np.array([table.number.get(old, -1) for old in moved])
+    values = np.where(numbers >= 0, model.values[numbers], 0.0)
+    for k in np.flatnonzero(table.is_a(Kind.MEMBERSHIP)):
+        values[k] -= model.value(table.rows[k]._replace(latent_class=order[0]))
+    at_edge = np.where(numbers >= 0, solution.at_edge[numbers], solution.at_edge)
+    return replace(solution, model=model.with_values(values), at_edge=at_edge, curvature=None)
 
 
 def _starts(

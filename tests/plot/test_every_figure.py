@@ -48,3 +48,9 @@ def test_draws_on_the_given_axes_with_names_as_typed(name, models):
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         ax.figure.savefig(svg, format="svg")
     assert f">{html.escape(typed)}</text>" in svg.getvalue()
+
+
+def test_panels_name_their_axes_once_for_each_row_and_column(models):
+    panels = plot.item_panels(models[0], "site", items=models[0].item_parameters().index[:5])
+    assert [bool(ax.get_ylabel()) for ax in panels] == [True, False, False, True, False]
+    assert [bool(ax.get_xlabel()) for ax in panels] == [False, False, True, True, True]

@@ -23,9 +23,18 @@ from models.cases import (
 )
 from numpy.testing import assert_allclose
 from slow_groups import GroupReference
-from slow_reference import Reference
+from slow_reference import Reference, softmax
 
-from latentscore import MNLFA, Bifactor, MixedPCM, MultidimPCM, PartialCredit, ThreePL, TwoPL
+from latentscore import (
+    MNLFA,
+    Bifactor,
+    MixedPCM,
+    MultidimPCM,
+    PartialCredit,
+    ThreePL,
+    TwoPL,
+    metrics,
+)
 from latentscore.adaptive import kernels
 from latentscore.data import coded
 from latentscore.engine import blocks
@@ -100,6 +109,23 @@ def test_gradient_and_information(case):
     for gradient in gradients:
         assert_allclose(gradient @ mixtures, scores.sum(axis=0), atol=0.01)
     assert_allclose(mixtures.T @ information @ mixtures, expected, atol=0.01 * expected.max())
+
+
+@pytest.mark.parametrize("name", ["graded", "numeric"])
+def test_item_mean_squares(name):
+    estimator, X, covariates = TINY[name]()
+    model = quiet_fit(estimator.set_params(max_iter=2), X, covariates)
+    slow, found = Case(model, X, covariates).reference(), metrics.item_fit(model)
+    theta, joint = slow._joint(0)
+    item = X.columns[-1]
+    chances, points = slow.probabilities(item, theta), np.reshape(slow.categories[item], (-1, 1, 1))
+    mean = (points * chances).sum(axis=0)
+    variance = (points**2 * chances).sum(axis=0) - mean**2
+    squared, posterior = (X[[item]].to_numpy() - mean) ** 2, softmax(joint, axis=1)
+    terms = np.array([squared, variance, squared / np.maximum(variance, 1e-12)])
+    squared, variance, standardised = (terms * posterior).sum(axis=2)[:, X[item].notna()].mean(1)
+    expected = [X[item].count(), squared / variance, standardised]
+    assert_allclose(found.loc[item, ["n", "infit", "outfit"]], expected, rtol=1e-3)
 
 
 def test_a_whole_fit_reaches_the_maximum():

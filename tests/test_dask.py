@@ -60,6 +60,7 @@ def client():
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
         distributed.Client(cluster) as client,
     ):
+        client.run(gc.freeze)
         yield client
 
 
@@ -81,8 +82,8 @@ def people():
 
 
 def spread(frame, edges=EDGES):
-    parts = [frame.iloc[start:end] for start, end in pairwise(edges)]
-    return dd.from_delayed([dask.delayed(part) for part in parts], meta=frame.iloc[:0])
+    parts = [dask.delayed(frame.iloc[start:end]) for start, end in pairwise(edges)]
+    return dd.from_delayed(parts, meta=frame.iloc[:0])
 
 
 def assert_close(left, right):
@@ -330,6 +331,9 @@ def test_groups_may_span_partitions(client, shuffled):
     columns = ["estimate", "se"]
     np.testing.assert_allclose(there.parameters()[columns], here.parameters()[columns], atol=1e-5)
     pd.testing.assert_frame_equal(there.score().compute(), here.score(), atol=1e-5)
+    for method in ("transform", "score_samples"):
+        found, expected = getattr(there, method)(lazy), getattr(here, method)(data)
+        np.testing.assert_allclose(found.compute(), expected, atol=1e-5)
     for table in (MNLFA.random_effects, lambda model: score.change(model, "time", 0, 3)):
         pd.testing.assert_frame_equal(
             table(there).sort_index(), table(here).sort_index(), atol=1e-5

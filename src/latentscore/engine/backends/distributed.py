@@ -97,7 +97,8 @@ class Partitions:
         """Delayed frames with the partitions' rows, as one."""
         X = self._data.X
         divisions = X.divisions if X.known_divisions else None
-        return dd.from_delayed(parts, meta, divisions, verify_meta=False)
+        # With verify_meta=False, dask loses the parts when the frame becomes an array.
+        return dd.from_delayed(parts, meta, divisions)
 
     def empty_table(self) -> Table:
         return self._read(*(part._meta if _is_frame(part) else part for part in self._data))

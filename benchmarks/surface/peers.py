@@ -20,7 +20,7 @@ from subprocess import PIPE
 import numpy as np
 import pandas as pd
 
-from benchmarks import measure
+from benchmarks import datasets, measure
 
 _CUT_OFF_RATIO = 20
 _PATIENCE_SECONDS = 0.2
@@ -80,6 +80,9 @@ class InPython:
             raise measure.Skipped("PyPI mirt is absent, or cannot be cut off on this system")
         self._clock = time.process_time if cpu_time else time.perf_counter
         signal.signal(signal.SIGALRM, self._check_time)
+        # It imports late, and a cut-off in the middle of an import would break later calls.
+        for call in _pypi_calls(datasets.two_pl(200, 8), "2PL")[1].values():
+            call()
 
     def __call__(self, job, limits):
         kind = _PYPI_MODELS.get(_kind(job))

@@ -4,6 +4,7 @@ With guessing there can be several. Each dimension is then scanned in turn, with
 best estimate so far, and Newton steps climb from every peak that could be higher.
 """
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,7 @@ from latentscore.engine.modes import FLAT_PRECISION, Likelihoods, Modes, find_mo
 from latentscore.model import Model
 
 _STEPS = 2.5 * np.sinh(np.linspace(-2.2, 2.2, 71))  # in prior SDs, from 0.16 apart up to 11
+_INTEGRAL = cumulative_simpson(np.eye(len(_STEPS)), x=_STEPS, axis=0, initial=0)
 _INFINITE_VARIANCE = 1e6
 _MOST_PEAKS = 3
 _NUDGE = 1e-4  # of θ, for a second derivative
@@ -95,7 +97,7 @@ class _Surface:
         heights, pulls = (
             self._by_tables(line[:, 0]) if self._shares_line else self._by_steps(theta, d)
         )
-        weights = cumulative_simpson(pulls, x=line, axis=0, initial=0) if pulls.any() else pulls
+        weights = _INTEGRAL @ pulls * self._spread[:, d] if pulls.any() else pulls
         return heights + weights, weights
 
     def _by_steps(self, theta: np.ndarray, d: int) -> np.ndarray:
@@ -158,15 +160,19 @@ def _highest_modes(
     return best
 
 
-def _peaks(heights: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def _peaks(heights: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each cell's highest peaks in turn: the step, and whether it has so many."""
     padded = np.pad(heights, [(1, 1), (0, 0)], constant_values=-np.inf)
     is_peak = (heights > padded[:-2]) & (heights >= padded[2:])
-    order = np.argsort(np.where(is_peak, -heights, np.inf), axis=0)[:_MOST_PEAKS]
-    return list(zip(order, np.take_along_axis(is_peak, order, 0), strict=True))
+    left, cells = np.where(is_peak, heights, -np.inf).T.copy(), np.arange(heights.shape[1])
+    for _ in range(min(is_peak.sum(axis=0).max(), _MOST_PEAKS)):
+        steps = left.argmax(axis=1)
+        yield steps, left[cells, steps] > -np.inf
+        left[cells, steps] = -np.inf
 
 
 def _between(line: np.ndarray, values: np.ndarray, at: np.ndarray) -> np.ndarray:
     """Each cell's values, interpolated along its line."""
-    shares = np.clip((at - line[:-1]) / np.diff(line, axis=0), 0, 1)
-    return values[0] + (shares * np.diff(values, axis=0)).sum(axis=0)
+    ends = (line[1:-1] < at).sum(axis=0) + np.array([[0], [1]])
+    (low, high), (first, last) = (np.take_along_axis(part, ends, 0) for part in (line, values))
+    return first + np.clip((at - low) / (high - low), 0, 1) * (last - first)

@@ -61,16 +61,29 @@ def test_the_summary_puts_many_groups_in_one_column():
     assert_allclose(shown.T, [loadings["theta"], loadings[list(groups)].sum(axis=1)], atol=0.0051)
 
 
+def in_two_blocks(monkeypatch):
+    blocks = runner.fitting_blocks
+    monkeypatch.setattr(runner, "fitting_blocks", lambda *given: blocks(*given)[0].halves())
+
+
 @pytest.mark.parametrize("design", [{}, {"cluster": np.arange(400) % 50}])
 def test_errors_by_item_add_up_over_blocks(design, monkeypatch):
     X = survey(["binary"] * 12, 400)[0]
     monkeypatch.setattr(by_item, "_MOST_ITEMS", 0)
     monkeypatch.setattr(by_item, "MOST_IN_FULL", 0)
     whole = TwoPL().fit(X, **design).parameters()["se"]
-    blocks = runner.fitting_blocks
-    monkeypatch.setattr(runner, "fitting_blocks", lambda *given: blocks(*given)[0].halves())
+    in_two_blocks(monkeypatch)
     model = TwoPL().fit(X, **design)
     assert "each item's own block" in repr(model.summary())
+    assert len(model.calibration_.runner().blocks) == 2
+    assert_allclose(model.parameters()["se"], whole, rtol=1e-4)
+
+
+def test_errors_within_strata_add_up_over_blocks(monkeypatch):
+    X, design = survey(["binary"] * 6, 400)[0], {"strata": np.arange(400) % 3}
+    whole = TwoPL().fit(X, **design).parameters()["se"]
+    in_two_blocks(monkeypatch)
+    model = TwoPL().fit(X, **design)
     assert len(model.calibration_.runner().blocks) == 2
     assert_allclose(model.parameters()["se"], whole, rtol=1e-4)
 

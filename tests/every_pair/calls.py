@@ -259,6 +259,8 @@ def _(s):
 def _(s):
     table = metrics.q3(s.model, **s.weighted).sort_index()
     between(-0.6, table["q3_adjusted"], 0.3)  # a small group's factor pulls its pairs far down
+    assert np.average(table["q3_adjusted"], weights=table["n"]) == approx(0, abs=1e-9)
+    assert np.ptp(table["q3"] - table["q3_adjusted"]) == approx(0, abs=1e-9)
     return table
 
 

@@ -96,6 +96,16 @@ def test_scattered_items_get_the_errors_of_a_regression_over_items(most_probes, 
     assert_allclose(found["ci_high"] - found["estimate"], stats.t.ppf(0.975, 38) * found["se"])
 
 
+def test_a_small_samples_noise_is_not_counted_as_scatter():
+    rng = np.random.default_rng(0)
+    facts = pd.DataFrame({"length": rng.normal(size=60)})
+    difficulty = 0.3 * facts["length"].to_numpy() + rng.normal(0, 0.3, 60)
+    X = rng.normal(size=(120, 1)) - difficulty + rng.logistic(size=(120, 60)) > 0
+    found = PartialCredit(difficulty="length", item_covariates=facts).fit(X).difficulty_effects()
+    line = stats.linregress(facts["length"], PartialCredit().fit(X).item_parameters()["difficulty"])
+    assert found.loc["length", "se"] == pytest.approx(line.stderr, rel=0.1)
+
+
 def test_a_property_of_raters_is_judged_against_their_scatter():
     rng = np.random.default_rng(0)
     severity, years = rng.normal(0, 0.4, 20), rng.normal(size=20)

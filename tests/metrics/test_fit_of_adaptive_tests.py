@@ -141,6 +141,15 @@ def test_counted_rows_and_clusters_keep_their_meaning_when_people_skip():
     assert copied["c2"] == pytest.approx(plain["c2"], rel=0.15)
 
 
+def test_a_small_sample_is_tested_without_the_items_that_a_filter_question_hid():
+    X = simulate.from_model(TwoPL.from_parameters(BANK), 700, random_state=0).X.astype(float)
+    X.loc[X["q14"] == 1, ["q3", "q12"]] = np.nan
+    with pytest.warns(DataWarning, match="leaves out 'q3', 'q12'"):
+        found = metrics.overall_fit(TwoPL().fit(X))
+    others = metrics.overall_fit(TwoPL().fit(X.dropna(axis=1)))
+    np.testing.assert_allclose(found[["c2", "df", "srmsr"]], others[["c2", "df", "srmsr"]], 0.01)
+
+
 def test_an_overall_test_that_cannot_allow_for_the_gaps_is_refused():
     sample = simulate.from_model(TwoPL.from_parameters(BANK), 1000, random_state=0)
     X = in_two_stages(sample.X.astype(float))

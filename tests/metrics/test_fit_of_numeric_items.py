@@ -26,6 +26,17 @@ def test_a_linear_factor_model_agrees_with_lavaan():  # fitMeasures(cfa(...)) of
     assert_allclose(rmsea, [0.07715362, 0.0568922, 0.09832766], rtol=1e-4)
 
 
+def test_the_traits_shape_costs_a_linear_model_no_degrees_of_freedom():
+    rng = np.random.default_rng(0)
+    X = rng.gamma(3, size=(500, 1)) + rng.normal(size=(500, 5))
+    flexible, normal = (
+        metrics.overall_fit(MNLFA(item_type="normal", distribution=shape).fit(X))
+        for shape in ("flexible", "normal")
+    )
+    assert flexible["df"] == normal["df"] == 5
+    assert flexible["c2"] == pytest.approx(normal["c2"], rel=0.1)
+
+
 def test_one_gap_hardly_moves_the_indices():
     X, model = measurements(), MNLFA(item_type="normal", factors=FACTORS)
     whole = metrics.overall_fit(model.fit(X))

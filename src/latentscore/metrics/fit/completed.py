@@ -9,10 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from latentscore.data.messages import shown
 from latentscore.engine.blocks import make_block
 from latentscore.engine.information import row_scores
-from latentscore.exceptions import InputError
 from latentscore.inference.quadrature import chunks
 from latentscore.metrics.fit.margins import Margins, averaged, is_baseline, stacked
 from latentscore.metrics.respondents import Respondents
@@ -21,19 +19,13 @@ _PEOPLE_FOR_A_MARGIN, _FEWEST_PEOPLE = 5, 20
 _MOST_GRID_NODES, _ROWS_FOR_LEVERAGE = 400, 10_000
 
 
-def require_completion(people: Respondents, n_margins: int, telling: tuple[int, int]) -> None:
+def obstacle(people: Respondents, n_margins: int) -> str | None:
+    """Why the margins cannot be completed."""
     if people.calibration.scorer.layout.pieces:
-        reason = "C2 cannot allow for that in a bifactor model"
-    elif people.effective_size < _PEOPLE_FOR_A_MARGIN * n_margins:
-        reason = f"To allow for that, C2 needs {_PEOPLE_FOR_A_MARGIN * n_margins:,} people"
-    else:
-        return
-    first, second = (shown(people.calibration.item_names[index]) for index in telling)
-    raise InputError(
-        f"Whether {second} was answered depends on the answer to {first}. {reason}. If groups were "
-        "given different items, make the group a covariate. Otherwise use metrics.item_fit and "
-        "metrics.q3, which allow for such gaps."
-    )
+        return "C2 cannot allow for that in a bifactor model"
+    if people.effective_size < _PEOPLE_FOR_A_MARGIN * n_margins:
+        return f"To allow for that, C2 needs {_PEOPLE_FOR_A_MARGIN * n_margins:,} people"
+    return None
 
 
 class Completed:
@@ -46,7 +38,7 @@ class Completed:
         self._together, *sums = self._margins.residuals().expected[:3]
         mean, square = np.diagonal(sums / np.maximum(self._together, 1e-300), 0, 1, 2)
         self._sds = np.sqrt(square - mean**2)
-        is_free = is_baseline(scorer.model.table)[scorer.layout.parameters.free_rows] & is_estimated
+        is_free = is_baseline(scorer.model)[scorer.layout.parameters.free_rows] & is_estimated
         self._totals = np.zeros((size, 1 + (len(clusters.sizes) if clusters else 0)))
         self._products, self._slopes = np.zeros((size, size)), np.zeros((size, is_free.sum()))
         self._shared = np.zeros(size)

@@ -1,7 +1,7 @@
 """Whether the people who answered an item were chosen by their answers, as in an adaptive test."""
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import chdtrc, chdtri
 
 from latentscore.engine.scoring import Posterior
 from latentscore.inference.pairs import pair_sums
@@ -10,6 +10,7 @@ from latentscore.metrics.respondents import Respondents
 
 _LEVEL = 0.005  # for all items together; a false alarm costs little
 _FEWEST_GAPS, _MOST_PAIRED_ITEMS, _MOST_PRODUCTS = 20, 300, 10**9
+_HARMLESS_SHARE = 0.05
 
 
 def over_respondents(people: Respondents, terms: np.ndarray) -> np.ndarray:
@@ -75,8 +76,19 @@ def telling_gap(
     people: Respondents, observed: np.ndarray, expected: np.ndarray
 ) -> tuple[int, int] | None:
     """An item whose answers, beyond the covariates, tell who met a second; from `pair_sums`."""
-    if not people.has_gaps:
+    if not people.has_gaps or not (chi2 := _clear_gaps(people, observed, expected)).any():
         return None
+    return divmod(int(chi2.argmax()), len(chi2))
+
+
+def unfairly_sampled(people: Respondents, observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """The items whose gaps depend on answers, or are so many that they may do so unnoticed."""
+    has_many = np.diagonal(observed[0]) < (1 - _HARMLESS_SHARE) * people.weights.sum()
+    return has_many | _clear_gaps(people, observed, expected).any(axis=0)
+
+
+def _clear_gaps(people: Respondents, observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """Chi-square for each item's answers by each item's gaps; 0 unless it is beyond chance."""
     weights, surprises = observed[0], observed[1] - expected[1]
     own = np.maximum(np.diagonal(weights), 1e-300)[:, None]
     mean, square = (np.diagonal(each)[:, None] / own for each in observed[1:3])
@@ -84,9 +96,7 @@ def telling_gap(
     variances = inflation * (square - mean**2) * weights * (1 - shares)
     chi2 = np.square(surprises - shares * np.diagonal(surprises)[:, None]) / (variances + 1e-9)
     is_tested = np.minimum(weights, own - weights) >= _FEWEST_GAPS * inflation
-    first, second = divmod(int((chi2 * is_tested).argmax()), len(own))
-    is_clear = is_tested.any() and chdtrc(1, chi2[first, second]) < _LEVEL / is_tested.sum()
-    return (first, second) if is_clear else None
+    return np.where(is_tested & (chi2 > chdtri(1, _LEVEL / max(is_tested.sum(), 1))), chi2, 0.0)
 
 
 def _surprises(people: Respondents, moments: Posterior) -> np.ndarray:

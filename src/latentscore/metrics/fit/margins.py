@@ -15,7 +15,7 @@ from scipy.sparse import csr_array, issparse
 from latentscore.inference.pairs import pair_sums
 from latentscore.inference.quadrature import chunks, distinct, shared_nodes, strata
 from latentscore.metrics.respondents import Respondents
-from latentscore.model import Item, Model, ParameterTable, Status
+from latentscore.model import Item, Kind, Model, Status
 from latentscore.model.constraints import ParameterMap
 
 _STEP = 1e-5
@@ -35,9 +35,16 @@ def n_singles(item: Item) -> int:
     return sum(item.used) - 1 if item.used else 2
 
 
-def is_baseline(table: ParameterTable) -> np.ndarray:
-    """The parameters that count: covariates' effects barely move margins in other ways."""
-    return table.has(Status.FREE) & (table.column == 0)
+def is_baseline(model: Model) -> np.ndarray:
+    """The parameters that count: covariates' effects barely move margins in other ways, and the
+    trait's shape moves none of a linear model's."""
+    table = model.table
+    is_idle = table.is_a(Kind.SHAPE) & is_linear(model)
+    return table.has(Status.FREE) & (table.column == 0) & ~is_idle
+
+
+def is_linear(model: Model) -> bool:
+    return all(item.family.has_residual_variance for item in model.items)
 
 
 class Residuals(NamedTuple):
@@ -167,7 +174,7 @@ class Margins:
         )
         means = stacked([c.mean for c in curves])
         means = means - means @ prior.reshape(len(prior), -1, 1)
-        free = np.flatnonzero(is_baseline(table))
+        free = np.flatnonzero(is_baseline(model))
         columns = np.zeros((len(free), len(self.is_pair)))
 
         parameters = ParameterMap(table)

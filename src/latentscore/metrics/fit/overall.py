@@ -1,6 +1,6 @@
 """The fit of the whole model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,13 +12,14 @@ from scipy.special import chdtrc, chndtr
 
 from latentscore.data.checks import check_confidence
 from latentscore.data.limits import check_limit
+from latentscore.data.messages import listed, shown
 from latentscore.engine.backends.threads import serial_blas
-from latentscore.exceptions import InputError
+from latentscore.exceptions import DataWarning, InputError, warn
 from latentscore.inference.pairs import correlations
 from latentscore.metrics.fit import linear
-from latentscore.metrics.fit.completed import Completed, require_completion
-from latentscore.metrics.fit.gaps import telling_gap
-from latentscore.metrics.fit.margins import Margins, n_singles
+from latentscore.metrics.fit.completed import Completed, obstacle
+from latentscore.metrics.fit.gaps import telling_gap, unfairly_sampled
+from latentscore.metrics.fit.margins import Margins, is_linear, n_singles
 from latentscore.metrics.respondents import Respondents
 
 _MOST_MARGINS = 8000
@@ -44,9 +45,12 @@ def overall_fit(
     For people whom the model was not fitted to, its parameters count as known.
 
     Where gaps depend on other answers, as in an adaptive test, a missing answer counts as what the
-    person's other answers predict. Numeric items are tested by their means, variances and
-    covariances. For a linear factor model with complete answers and no covariates, ``c2`` is the
-    likelihood ratio's chi-square, as in programs for structural equations.
+    person's other answers predict. With too few people for that, the items with such gaps are left
+    out, with a warning.
+
+    Numeric items are tested by their means, variances and covariances. For a linear factor model
+    with complete answers and no covariates, ``c2`` is the likelihood ratio's chi-square, as in
+    programs for structural equations.
 
     Parameters
     ----------
@@ -84,12 +88,17 @@ def overall_fit(
         if not (kept & is_pair).any():
             raise InputError(f"C2 needs {_FEWEST_PEOPLE} people who answered the same two items.")
         is_estimated = X is None or people.were_fitted()
-        if (pair := telling_gap(people, observed, expected)) is None:
+        pair, is_used = telling_gap(people, observed, expected), np.ones(len(items), bool)
+        if pair and (reason := obstacle(people, int(kept.sum()))):
+            is_used = ~unfairly_sampled(people, observed, expected)
+            kept &= is_used[margins.first] & is_used[margins.second]
+            _leave_out(people.calibration.item_names, is_used, pair, reason)
+            pair = None
+        if pair is None:
             residuals, jacobian = _whitened(people, margins, total, kept, is_estimated)
             apart = (correlations(observed) - correlations(expected))[kept[is_pair]]
             srmsr = np.sqrt(np.nanmean(apart**2))
         else:
-            require_completion(people, int(kept.sum()), pair)
             completed = Completed(people.one_by_one(), kept, is_estimated)
             (residuals, jacobian), srmsr = completed.whitened(), completed.srmsr()
         c2, df, by_cluster = _unabsorbed(residuals, jacobian)
@@ -100,9 +109,11 @@ def overall_fit(
         )
     n, null_df = sizes[kept & is_pair].mean(), int((kept & is_pair).sum())
     null_c2 = np.nansum((sizes[is_pair] * _associations(observed) ** 2)[kept[is_pair]])
-    if all(item.family.has_residual_variance for item in items):
+    if is_linear(people.calibration.model):
         # Linear factor analysis has its own customs, with which these are to be compared.
-        null_c2 = n * linear.unrelated_discrepancy(observed, expected)
+        null_c2 = n * linear.unrelated_discrepancy(
+            *(sums[:, is_used][..., is_used] for sums in (observed, expected))
+        )
         if linear.is_jointly_normal(people):
             c2 = n * linear.discrepancy(observed, expected)
     effect, p_value = 1.0, chdtrc(df, c2)
@@ -116,6 +127,22 @@ def overall_fit(
         [c2, df, p_value, *rmsea, srmsr, *gains],
         ["c2", "df", "p_value", "rmsea", "rmsea_low", "rmsea_high", "srmsr", "cfi", "tli"],
     )
+
+
+def _leave_out(
+    names: Sequence[Any], is_used: np.ndarray, pair: tuple[int, int], reason: str
+) -> None:
+    """The other items' margins are fair samples, but must be most of the test to speak for it."""
+    first, second = (shown(names[index]) for index in pair)
+    cause = f"Whether {second} was answered depends on the answer to {first}. {reason}"
+    advice = "metrics.item_fit and metrics.q3, which allow for such gaps."
+    if is_used.mean() <= 0.5:
+        raise InputError(
+            f"{cause}. If groups were given different items, make the group a covariate. "
+            f"Otherwise use {advice}"
+        )
+    left_out = listed([names[index] for index in np.flatnonzero(~is_used).tolist()])
+    warn(f"{cause}, so the test leaves out {left_out}. For all items, use {advice}", DataWarning)
 
 
 def _by_cluster(people: Respondents) -> Iterator[np.ndarray]:

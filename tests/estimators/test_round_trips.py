@@ -30,8 +30,22 @@ def test_a_stated_prior_comes_before_that_of_the_items_rows():
 def test_some_items_keep_the_correlations_of_their_own_factors():
     X = simulate.questionnaire(400, random_state=0).X
     fit = MNLFA(factors={"a": X.columns[:5], "b": X.columns[5:10], "c": X.columns[10:]}).fit(X)
-    bank = MNLFA.from_parameters(fit.item_parameters()[5:].drop(columns="discrimination_a"))
-    assert_same(bank.latent_cov_, fit.latent_cov_.iloc[1:, 1:])
+    table = fit.item_parameters()
+    for bank in (
+        MNLFA.from_parameters(table[5:]),
+        MNLFA.from_parameters(table[5:].drop(columns="discrimination_a")),
+        MNLFA.from_parameters(table, items=list(X)[5:]),
+    ):
+        assert_same(bank.latent_cov_, fit.latent_cov_.iloc[1:, 1:])
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_correlations_survive_sorting_and_commas_in_names(table):
+    X = simulate.questionnaire(400, random_state=0).X
+    fit = MNLFA(factors={"b, b": X.columns[:5], "c": X.columns[5:10], "a": X.columns[10:]}).fit(X)
+    turned = getattr(fit, table)().iloc[::-1, ::-1]
+    found = MNLFA.from_parameters(turned).latent_cov_.reindex_like(fit.latent_cov_)
+    assert_same(found, fit.latent_cov_)
 
 
 @pytest.mark.parametrize("estimator", [TwoPL, PartialCredit])

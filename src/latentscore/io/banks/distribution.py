@@ -1,6 +1,7 @@
 """The distribution of θ that the rows of a table carry."""
 
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,10 @@ _ON_LOGS = {"variance": Kind.LOG_VARIANCE, "share": Kind.MEMBERSHIP}
 
 def with_distribution(bank: Bank, stated: dict[str, float | None]) -> Bank:
     """The bank with entries for its distribution. A `stated` mean or variance comes first."""
-    entries, dimensions = [], bank.dimensions() or ["theta"]
+    # Some rows of a table keep the columns of dimensions that only its other rows measure.
+    measured = {entry.dimension for entry in bank.entries}.union(bank.style_weights())
+    entries, dimensions = [], [d for d in bank.dimensions() if d in measured] or ["theta"]
+    named = {*dimensions, *map(",".join, permutations(dimensions, 2))}
     skipped = {kind for kind, value in stated.items() if value is not None}
     for c in dict.fromkeys(c for _, c in bank.carried):
         rows = [row for (_, own), row in bank.carried.items() if own == c]
@@ -31,9 +35,7 @@ def with_distribution(bank: Bank, stated: dict[str, float | None]) -> Bank:
                 DataWarning,
             )
         for kind, of, value in triples or ():
-            # A dimension that none of these items measures is not in the model.
-            names = {of} if of in dimensions else set(of.split(","))
-            if kind in skipped or not (kind in ("share", "shape") or names <= set(dimensions)):
+            if kind in skipped or not (kind in ("share", "shape") or of in named):
                 continue
             entries.append(_entry(kind, of, value)._replace(latent_class=c))
     return replace(bank, entries=[*bank.entries, *entries])

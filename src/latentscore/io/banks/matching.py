@@ -137,6 +137,9 @@ def _position(entry: Entry, index: int, model: Model, schema: Schema) -> int:
         if entry.dimension is None:
             return next(iter(names))
     matches = [k for k, name in names.items() if entry.dimension in (None, name)]
+    if not matches and entry.label == "correlation":  # sorting a table reorders its dimensions
+        turned = (",".join(model.dimensions[d] for d in pair[::-1]) for pair in model.pairs)
+        matches = [k for k, name in enumerate(turned) if name == entry.dimension]
     if len(matches) != 1:
         raise unknown_name(
             entry.dimension,

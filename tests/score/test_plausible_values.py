@@ -175,6 +175,14 @@ def test_counted_rows_keep_the_variance_between_their_clusters():
     assert means.var().mean() == pytest.approx(true.var(), rel=0.2)
 
 
+def test_the_fitted_rows_keep_their_clusters_beside_a_blank_row_without_weight():
+    X, weights = simulate.pooled_studies(n=200, random_state=0).X.astype(float), np.ones(200)
+    X.iloc[0], weights[0] = np.nan, 0
+    model = TwoPL().fit(X, sample_weight=weights, cluster=np.arange(200) // 10)
+    own, given = (score.plausible_values(model, each, random_state=0) for each in (None, X))
+    pd.testing.assert_frame_equal(given, own)
+
+
 def between_schools(values, school):
     """The covariance of the schools' means, averaged over (people, variables, draws) values."""
     means = [pd.DataFrame(draw).groupby(school).mean() for draw in values.transpose(2, 0, 1)]

@@ -47,5 +47,8 @@ def with_cluster_effects(calibration: Calibration) -> tuple[Model, Dataset] | No
 def _is_same(fitted: Dataset, given: Dataset) -> bool:
     if not (isinstance(fitted, InMemory) and isinstance(given, InMemory)):
         return fitted is given
-    one, other = ((x.index, x.design, *x.answers) for x in (fitted.sample, given.sample))
-    return fitted is given or (len(one) == len(other) and all(map(np.array_equal, one, other)))
+    if fitted is given or not fitted.sample.index.equals(given.sample.index):
+        return fitted is given
+    counts = fitted.sample.valid  # a fit need not read the covariates of other rows
+    one, other = ((x.design[counts], *x.answers) for x in (fitted.sample, given.sample))
+    return len(one) == len(other) and all(map(np.array_equal, one, other))

@@ -18,6 +18,7 @@ from latentscore import (
     linking,
     load,
     metrics,
+    score,
     simulate,
 )
 from latentscore.exceptions import LimitError
@@ -71,6 +72,23 @@ def test_dependent_marks_get_sandwich_errors_also_when_wide_or_saved(tmp_path):
         difficulty="criterion + rater", item_covariates=facts.set_axis(wide.columns)
     )
     assert_allclose(other.fit(wide).score(), model.score(), atol=1e-3)
+
+
+@pytest.mark.parametrize("method", ["eap", "wle"])
+def test_a_table_of_sums_has_the_errors_of_dependent_marks(method):
+    model, X, _ = rated(500, halo=0.8)
+    marks = X.to_wide().iloc[0].dropna()
+    table = score.sum_score_table(model, items=list(marks.index), method=method)
+    own = model.score(method=method).iloc[0]
+    assert_allclose(table.loc[marks.sum(), own.index], own, atol=2e-3)
+
+
+@pytest.mark.filterwarnings("error")
+def test_tuples_of_several_lengths_are_only_names():
+    X = ratings(np.random.default_rng(0), 300, halo=0.8)[0].to_wide()
+    ragged = pd.Index([(*X.columns[0], "again"), *X.columns[1:]], tupleize_cols=False)
+    fits = (PartialCredit().fit(X.set_axis(names, axis=1)) for names in (ragged, range(24)))
+    assert_frame_equal(*(fit.score() for fit in fits))
 
 
 def test_what_marks_share_needs_no_formula_and_follows_a_link():

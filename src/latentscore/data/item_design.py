@@ -94,17 +94,21 @@ def item_design(table: pd.DataFrame, formula: str) -> tuple[Design, np.ndarray]:
 
 def crossed_facets(items: Sequence[Any], table: pd.DataFrame | None) -> dict[str, np.ndarray]:
     """Each item's level in the few facets that together name it, such as criterion and rater."""
-    if all(isinstance(name, tuple) for name in items):
-        parts = [pd.factorize(column)[0] for _, column in pd.DataFrame(list(items)).items()]
+    if all(isinstance(name, tuple) and len(name) == len(items[0]) for name in items):
+        parts = [_levels(column) for _, column in pd.DataFrame(list(items)).items()]
         columns = () if table is None else table.items()
-        names = {tuple(pd.factorize(column)[0]): str(name) for name, column in columns}
+        names = {tuple(_levels(column)): str(name) for name, column in columns}
         return {names.get(tuple(x), f"item column {k + 1}"): x for k, x in enumerate(parts)}
     if table is None:
         return {}
     facets = table.select_dtypes(exclude="floating")
     if not 1 < facets.shape[1] <= _MOST_FACETS or facets.duplicated().any():
         return {}
-    return {str(name): pd.factorize(column)[0] for name, column in facets.items()}
+    return {str(name): _levels(column) for name, column in facets.items()}
+
+
+def _levels(column: pd.Series) -> np.ndarray:
+    return pd.factorize(column, use_na_sentinel=False)[0]
 
 
 def scattering_units(table: pd.DataFrame, formula: str | None) -> list[tuple[np.ndarray, int]]:

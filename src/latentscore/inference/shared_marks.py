@@ -4,13 +4,14 @@ Each facet gets the variance of a person's own effect on each of its levels. The
 these for the trait, and so overstates how well the marks measure it.
 """
 
+from collections.abc import Sequence
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from latentscore.data.coded import Coded, Listed
+from latentscore.data.coded import Coded, Dense, Listed
 from latentscore.engine.backends.runner import Runner
 from latentscore.engine.blocks import Block
 from latentscore.engine.estep import integrate
@@ -62,6 +63,11 @@ class SharedMarks(NamedTuple):
         shrunk = np.minimum(se**2 / prior_variance, 1) if prior_variance < np.inf else 0.0
         more = (1 - shrunk) ** 2 * self.in_scores(answers) - shrunk**2 * self.absorbed
         return np.sqrt(se**2 + np.maximum(more, 0))
+
+
+def marked_on(items: Sequence[int], n_items: int) -> Coded:
+    """One person with a mark on each of these items."""
+    return Dense(np.isin([range(n_items)], items) - 1, np.zeros((1, 0)), np.zeros(n_items, bool))
 
 
 def _sets(answers: Listed, level_of_item: np.ndarray) -> np.ndarray:

@@ -8,11 +8,12 @@ import pandas as pd
 
 from latentscore.data import Sample
 from latentscore.data.checks import check_choice
-from latentscore.data.coded import Coded, Dense, compact
+from latentscore.data.coded import Coded, compact
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.modes import inverse
 from latentscore.exceptions import InputError
 from latentscore.inference.quadrature import quasi_random, strata
+from latentscore.inference.shared_marks import marked_on
 from latentscore.metrics.groups.labels import group_index, group_labels
 from latentscore.metrics.respondents import Respondents
 from latentscore.model import Model
@@ -76,8 +77,7 @@ def reliability(
     calibration = calibration_of(model)
     core, chosen = calibration.model, sorted(chosen_items(items, calibration.schema))
     dimensions = pd.Index(core.dimensions, name="dimension")
-    no_values = np.zeros((1, 0)), np.zeros(len(core.items), bool)
-    every_item = Dense(np.isin([range(len(core.items))], chosen) - 1, *no_values)
+    every_item = marked_on(chosen, len(core.items))
     if calibration.training is None and all(v is None for v in (X, covariates, by, sample_weight)):
         common = with_common_prior(core, calibration.population)
         marginal = _marginal(common, chosen, design_at(calibration.schema), np.ones(1))

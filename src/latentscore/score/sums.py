@@ -10,6 +10,7 @@ from latentscore.data.checks import check_choice
 from latentscore.engine.backends.datasets import InMemory
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.exceptions import InputError
+from latentscore.inference.shared_marks import marked_on
 from latentscore.model import Model
 from latentscore.model.population import with_common_prior
 from latentscore.results.calibration import Calibration, calibration_of
@@ -87,6 +88,9 @@ def sum_score_table(
     else:
         means, squares = np.hsplit(moments[possible, 1:] / moments[possible, :1], 2)
         errors = np.sqrt(np.maximum(squares - means**2, 0))
+    if shared := calibration.shared_marks:
+        variance = np.inf if method == "wle" else calibration.population.covariances.item()
+        errors = shared.errors(errors, marked_on(chosen, len(core.items)), variance)
     columns: dict[str, np.ndarray] = {}
     for name, mean, error in zip(core.dimensions, means.T, errors.T, strict=True):
         columns |= {name: mean, f"{name}_se": error}

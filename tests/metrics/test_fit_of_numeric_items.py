@@ -37,8 +37,9 @@ def test_the_traits_shape_costs_a_linear_model_no_degrees_of_freedom():
     assert flexible["c2"] == pytest.approx(normal["c2"], rel=0.1)
 
 
-def test_one_gap_hardly_moves_the_indices():
-    X, model = measurements(), MNLFA(item_type="normal", factors=FACTORS)
+@pytest.mark.parametrize("factors", [FACTORS, None])
+def test_one_gap_hardly_moves_the_indices(factors):
+    X, model = measurements(), MNLFA(item_type="normal", factors=factors, distribution="normal")
     whole = metrics.overall_fit(model.fit(X))
     X.iloc[0, 0] = np.nan
     indices = ["df", "rmsea", "srmsr", "cfi"]

@@ -10,7 +10,7 @@ from latentscore.metrics.respondents import Respondents
 
 _LEVEL = 0.005  # for all items together; a false alarm costs little
 _FEWEST_GAPS, _MOST_PAIRED_ITEMS, _MOST_PRODUCTS = 20, 300, 10**9
-_HARMLESS_SHARE = 0.05
+_HARMLESS_SHARE = 0.15  # of gaps; an ordinary questionnaire has fewer
 
 
 def over_respondents(people: Respondents, terms: np.ndarray) -> np.ndarray:

@@ -1,23 +1,29 @@
 """The likelihood ratios of linear factor analysis, for each person, from `pair_sums`."""
 
 import numpy as np
+from scipy import linalg
 
 from latentscore.inference.pairs import correlations
-from latentscore.metrics.respondents import Respondents
+
+_LEAST_COVERAGE = 0.8  # of each pair, for moments of pairs to stand in for those of everyone
 
 
-def is_jointly_normal(people: Respondents) -> bool:
-    """Whether normal items' means and covariances are all that the likelihood depends on."""
-    model = people.calibration.model
-    return not (people.has_gaps or model.has_classes or model.has_shape or model.table.column.any())
+def to_likelihood_ratio(observed: np.ndarray, expected: np.ndarray) -> float:
+    """The factor from C2 to the likelihood ratio, of which it is the quadratic approximation.
 
-
-def discrepancy(observed: np.ndarray, expected: np.ndarray) -> float:
-    """Of the model from one with free means and covariances."""
+    It is near 1 if the model holds, and exact for jointly normal items without gaps.
+    """
+    if observed[0].min() < _LEAST_COVERAGE * observed[0].max():
+        return 1.0
     (mean, found), (centre, implied) = _moments(observed), _moments(expected)
-    apart = np.linalg.solve(implied, found + np.outer(mean - centre, mean - centre))
-    logs = np.linalg.slogdet(implied)[1] - np.linalg.slogdet(found)[1]
-    return float(np.trace(apart) + logs - len(mean))
+    sizes, gap = linalg.eigvalsh(found, implied), mean - centre
+    if sizes.min() <= 0:
+        return 1.0
+    of_means = gap @ np.linalg.solve(implied, gap)
+    around = linalg.eigvalsh(found + np.outer(gap, gap), implied)
+    quadratic = of_means + np.square(around - 1).sum() / 2
+    exact = of_means + (sizes - 1 - np.log(sizes)).sum()
+    return float(exact / quadratic) if quadratic > 1e-12 else 1.0
 
 
 def unrelated_discrepancy(observed: np.ndarray, expected: np.ndarray) -> float:
@@ -31,5 +37,5 @@ def unrelated_discrepancy(observed: np.ndarray, expected: np.ndarray) -> float:
 
 
 def _moments(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    mean = np.diagonal(sums[1] / sums[0])
-    return mean, sums[3] / sums[0] - np.outer(mean, mean)
+    means = sums[1] / sums[0]
+    return np.diagonal(means), sums[3] / sums[0] - means * means.T

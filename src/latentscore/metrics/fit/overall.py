@@ -50,7 +50,7 @@ def overall_fit(
 
     Numeric items are tested by their means, variances and covariances. For a linear factor model
     with complete answers and no covariates, ``c2`` is the likelihood ratio's chi-square, as in
-    programs for structural equations.
+    programs for structural equations; with a few gaps it is close to that.
 
     Parameters
     ----------
@@ -103,19 +103,19 @@ def overall_fit(
             (residuals, jacobian), srmsr = completed.whitened(), completed.srmsr()
         c2, df, by_cluster = _unabsorbed(residuals, jacobian)
     if df < 1:
+        has_shape = people.calibration.model.has_shape
+        simpler = "distribution='normal'" if has_shape else "fewer classes or dimensions"
         raise InputError(
             f"C2 has no degrees of freedom: the model's parameters can reproduce all {kept.sum()} "
-            "margins. It takes more items, or fewer classes or dimensions."
+            f"margins. It takes more items, or {simpler}."
         )
     n, null_df = sizes[kept & is_pair].mean(), int((kept & is_pair).sum())
     null_c2 = np.nansum((sizes[is_pair] * _associations(observed) ** 2)[kept[is_pair]])
     if is_linear(people.calibration.model):
         # Linear factor analysis has its own customs, with which these are to be compared.
-        null_c2 = n * linear.unrelated_discrepancy(
-            *(sums[:, is_used][..., is_used] for sums in (observed, expected))
-        )
-        if linear.is_jointly_normal(people):
-            c2 = n * linear.discrepancy(observed, expected)
+        moments = [sums[:, is_used][..., is_used] for sums in (observed, expected)]
+        null_c2 = n * linear.unrelated_discrepancy(*moments)
+        c2 *= linear.to_likelihood_ratio(*moments)
     effect, p_value = 1.0, chdtrc(df, c2)
     if people.clusters is not None:
         effect, p_value = people.clusters.corrected(c2, df, by_cluster)

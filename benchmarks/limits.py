@@ -109,7 +109,7 @@ def candidates(size=limits.MAX_DIF_CANDIDATES):
 
 
 def levels(size=limits.MAX_LEVELS):
-    X, people = countries.survey(size, 50, 250)[:2]
+    X, people = countries.survey(size, 50, 193)[:2]
     return _fitted(ls.MNLFA(), X, people)
 
 

@@ -29,7 +29,7 @@ _SLOPES, _LOCATIONS = (Kind.LOADING, Kind.OPTION_LOADING), (Kind.INTERCEPT, Kind
 _MOST_ROUNDS = 4
 _SETTLED = 0.05  # the share of the effects that a last round may have changed
 _TRIMMED_BEYOND = 2.5  # SDs
-_MOST_NUMBERS = 50_000_000
+_MOST_NUMBERS = 30_000_000
 
 
 class LevelSearch:

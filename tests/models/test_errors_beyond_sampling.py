@@ -21,7 +21,7 @@ from latentscore import (
     score,
     simulate,
 )
-from latentscore.exceptions import LimitError
+from latentscore.exceptions import AnchorWarning, LimitError
 from latentscore.inference import by_item, doubts
 
 pytestmark = pytest.mark.filterwarnings("ignore::latentscore.exceptions.AnchorWarning")
@@ -84,21 +84,34 @@ def test_a_table_of_sums_has_the_errors_of_dependent_marks(method):
 
 
 @pytest.mark.filterwarnings("error")
-def test_tuples_of_several_lengths_are_only_names():
+def test_without_a_formula_tuples_are_only_names():
     X = ratings(np.random.default_rng(0), 300, halo=0.8)[0].to_wide()
     ragged = pd.Index([(*X.columns[0], "again"), *X.columns[1:]], tupleize_cols=False)
-    fits = (PartialCredit().fit(X.set_axis(names, axis=1)) for names in (ragged, range(24)))
-    assert_frame_equal(*(fit.score() for fit in fits))
+    plain = PartialCredit().fit(X.set_axis(range(24), axis=1)).score()
+    for names in (X.columns, ragged):
+        assert_frame_equal(PartialCredit().fit(X.set_axis(names, axis=1)).score(), plain)
 
 
-def test_what_marks_share_needs_no_formula_and_follows_a_link():
-    model, X, _ = rated(1000, halo=0.8)
-    free = PartialCredit().fit(X)
-    assert free.score()["theta_se"].mean() == pytest.approx(model.score()["theta_se"].mean(), 0.02)
-    bank = free.item_parameters().filter(like="threshold").mul(2).assign(discrimination=0.5)
-    link = linking.link(free, MNLFA.from_parameters(bank, item_type="gpcm", categories=range(4)))
+@pytest.mark.filterwarnings("error")
+def test_an_item_that_misses_its_formula_in_both_years_has_not_drifted():
+    def answers(seed, drift=0.0):
+        rng, difficulty = np.random.default_rng(seed), np.linspace(-1, 1, 12)
+        difficulty[[2, 7]] += 1.2, drift
+        return pd.DataFrame(rng.normal(size=(2000, 1)) > difficulty + rng.logistic(size=(2000, 12)))
+
+    formula = {"difficulty": "place", "item_covariates": pd.DataFrame({"place": np.arange(12.0)})}
+    old = PartialCredit(**formula).fit(answers(0))
+    PartialCredit(**formula, fixed=old).fit(answers(1))
+    with pytest.warns(AnchorWarning, match="these have drifted: 7\\."):
+        PartialCredit(**formula, fixed=old).fit(answers(1, drift=1.2))
+
+
+def test_what_marks_share_follows_a_link():
+    model = rated(1000, halo=0.8)[0]
+    bank = model.item_parameters().filter(like="threshold").mul(2).assign(discrimination=0.5)
+    link = linking.link(model, MNLFA.from_parameters(bank, item_type="gpcm", categories=range(4)))
     assert link.slope == pytest.approx(2)
-    assert_allclose(link.model.score(), 2 * free.score(), atol=1e-4)
+    assert_allclose(link.model.score(), 2 * model.score(), atol=1e-4)
 
 
 @pytest.mark.parametrize("most_probes", [100, 30])

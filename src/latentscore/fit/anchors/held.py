@@ -30,8 +30,9 @@ def check_anchors(calibration: Calibration, fixed: Any, controls: Controls) -> N
     if not 0 < len(anchors := [j for own in groups.values() for j in own]) <= MOST_ANCHORS:
         return
     with refitting("Checking the anchors", controls.tol, controls.max_iter) as settings:
-        new = _with_free_anchors(calibration, anchors, settings._replace(limits_rare_rows=False))
-    old = _lender(fixed, calibration)
+        settings = settings._replace(limits_rare_rows=False)
+        new = _with_free_anchors(calibration, anchors, settings)
+        old = _lender(fixed, calibration, anchors, settings)
     for d, own in groups.items():
         pairs = Pairs.of(old, new, [calibration.item_names[j] for j in own])
         # Most fits end here, and need no standard errors.
@@ -53,10 +54,18 @@ def check_anchors(calibration: Calibration, fixed: Any, controls: Controls) -> N
         warn(text, AnchorWarning)
 
 
-def _lender(fixed: Any, calibration: Calibration) -> Calibration:
-    if is_estimator(fixed):
-        return calibration_of(fixed)
-    return replace(calibration, statistics=None, training=None, known_uncertainty=None)
+def _lender(
+    fixed: Any, borrower: Calibration, anchors: list[int], settings: Settings
+) -> Calibration:
+    if not is_estimator(fixed):
+        return replace(borrower, statistics=None, training=None, known_uncertainty=None)
+    lender = calibration_of(fixed)
+    if "item_covariates" not in lender.reports or lender.training is None:
+        return lender
+    # An item may miss a formula alike in both samples, which is no drift.
+    names = {borrower.item_names[j] for j in anchors}
+    own = [j for j, name in enumerate(lender.item_names) if name in names]
+    return _with_free_anchors(lender, own, settings)
 
 
 def _anchors_by_dimension(model: Model) -> dict[int, list[int]]:

@@ -52,7 +52,7 @@ def caution(n: float) -> float:
 
 def as_often_by_chance(single: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """The gain that gives several parameters the false-alarm rate of a single one."""
-    return chdtri(sizes, chdtrc(1, single))
+    return chdtri(sizes, np.maximum(chdtrc(1, single), 1e-300))  # among very few it underflows
 
 
 def grouped(

@@ -53,9 +53,8 @@ def shared_marks_report(
     schema: Schema, reports: dict[str, pd.DataFrame], solution: Solution
 ) -> dict[str, pd.DataFrame]:
     """The facets within whose levels a person's marks share more than θ."""
-    levels = crossed_facets(
-        [coding.name for coding in schema.items], reports.get("item_covariates")
-    )
+    table = reports.get("item_covariates")  # names alone must not change a result
+    levels = {} if table is None else crossed_facets([x.name for x in schema.items], table)
     if not (levels and _is_plain_rasch(solution.model)):
         return {}
     fit = solution.model, solution.rule, solution.problem.runner

@@ -8,8 +8,8 @@ from models.cases import quiet_fit, survey
 from numpy.testing import assert_allclose
 
 from latentscore import MNLFA
+from latentscore.engine.answer_keys import AnswerKeys
 from latentscore.engine.backends.runner import ThreadRunner
-from latentscore.engine.blocks import AnswerKeys
 from latentscore.engine.estep import adequate_sums, e_step
 from latentscore.engine.kernels.arrays import GRADIENT
 from latentscore.engine.layout import Layout

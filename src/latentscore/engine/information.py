@@ -11,10 +11,11 @@ import numpy as np
 from latentscore.compiled.simd import LANES
 from latentscore.engine.backends.threads import serial_blas
 from latentscore.engine.bifactor import BifactorPosteriors
-from latentscore.engine.blocks import Block, sum_by_label
+from latentscore.engine.blocks import Block
 from latentscore.engine.booklets import long_booklets, score_variance
 from latentscore.engine.estep import e_step
 from latentscore.engine.group_information import beyond_the_items
+from latentscore.engine.grouping import sum_by_label
 from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.kernels.arrays import GRADIENT, INFORMATION, POSTERIOR, Nodes, Output
 from latentscore.engine.layout import Layout

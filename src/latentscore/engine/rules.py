@@ -10,7 +10,8 @@ from typing import Self
 import numpy as np
 
 from latentscore.compiled.simd import LANES
-from latentscore.engine.blocks import Block, scramble
+from latentscore.engine.answer_keys import scramble
+from latentscore.engine.blocks import Block
 from latentscore.engine.kernels.arrays import POSTERIOR, Nodes
 from latentscore.engine.layout import Layout
 from latentscore.engine.modes import find_modes

@@ -8,9 +8,10 @@ import numpy as np
 
 from latentscore.compiled.simd import LANES
 from latentscore.data import Sample
+from latentscore.engine.answer_keys import AnswerKeys
 from latentscore.engine.backends.threads import ordered_map, serial_blas
 from latentscore.engine.bifactor import BifactorPosteriors
-from latentscore.engine.blocks import AnswerKeys, Block, cut, make_block
+from latentscore.engine.blocks import Block, cut, make_block
 from latentscore.engine.estep import integrate, on_nodes
 from latentscore.engine.group_scoring import accurate_posteriors, joint_modes
 from latentscore.engine.groups import GroupPosteriors

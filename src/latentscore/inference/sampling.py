@@ -9,7 +9,8 @@ import pandas as pd
 
 from latentscore.data.tables.survey import UNMOVED
 from latentscore.engine.backends.runner import Runner
-from latentscore.engine.blocks import Block, sum_by_label
+from latentscore.engine.blocks import Block
+from latentscore.engine.grouping import sum_by_label
 from latentscore.exceptions import InputError
 
 Influence = Callable[[Block], np.ndarray]

@@ -15,7 +15,7 @@ from scipy.special import softmax
 
 from latentscore.data import Sample
 from latentscore.engine.backends.datasets import Dataset
-from latentscore.engine.blocks import sum_by_label
+from latentscore.engine.grouping import sum_by_label
 from latentscore.engine.modes import inverse
 from latentscore.engine.scoring import Posterior, Scorer
 from latentscore.inference.quadrature import chunks

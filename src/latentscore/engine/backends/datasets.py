@@ -11,8 +11,8 @@ import pandas as pd
 from latentscore.data import Sample
 from latentscore.data.groups import Groups
 from latentscore.data.tables.long import LazyLongAnswers
+from latentscore.engine.answer_keys import AnswerKeys
 from latentscore.engine.backends.runner import Runner, ThreadRunner
-from latentscore.engine.blocks import AnswerKeys
 from latentscore.model import Model
 from latentscore.model.memory import remembered
 

@@ -24,12 +24,13 @@ import pandas as pd
 from latentscore.data import ReadOptions, Sample, Schema, Table, as_table, learn_schema
 from latentscore.data.groups import Groups
 from latentscore.data.tables.long import LazyLongAnswers
+from latentscore.engine.answer_keys import AnswerKeys
 from latentscore.engine.backends.datasets import Dataset, UserData, with_clusters_as_groups
 from latentscore.engine.backends.long_partitions import by_person
 from latentscore.engine.backends.regrouping import Regrouping
 from latentscore.engine.backends.runner import Runner, Sum, fitting_blocks
 from latentscore.engine.backends.threads import serial_blas
-from latentscore.engine.blocks import AnswerKeys, Block
+from latentscore.engine.blocks import Block
 from latentscore.engine.totals import Totals
 from latentscore.exceptions import InputError, warnings_sent_to
 from latentscore.model import Model

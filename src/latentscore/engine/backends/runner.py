@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from latentscore.data import Sample
+from latentscore.engine.answer_keys import AnswerKeys
 from latentscore.engine.backends.threads import ordered_map
-from latentscore.engine.blocks import AnswerKeys, Block, cut, make_block
+from latentscore.engine.blocks import Block, cut, make_block
 from latentscore.engine.totals import Totals
 
 Sum = TypeVar("Sum")

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from latentscore.engine.answer_keys import scramble
 from latentscore.engine.backends.runner import Runner
-from latentscore.engine.blocks import Block, scramble
+from latentscore.engine.blocks import Block
 from latentscore.exceptions import (
     DataWarning,
     warn,

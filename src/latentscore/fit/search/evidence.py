@@ -13,9 +13,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy import sparse
 
-from latentscore.engine.blocks import Block, sum_by_label
+from latentscore.engine.blocks import Block
 from latentscore.engine.estep import on_nodes
 from latentscore.engine.group_links import Links
+from latentscore.engine.grouping import sum_by_label
 from latentscore.engine.groups import GroupPosteriors
 from latentscore.engine.information import Information, row_scores
 from latentscore.engine.layout import Layout

@@ -9,7 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from latentscore.engine.blocks import Block, scramble, sum_by_label
+from latentscore.engine.answer_keys import scramble
+from latentscore.engine.blocks import Block
+from latentscore.engine.grouping import sum_by_label
 from latentscore.fit.job import Fit
 from latentscore.fit.search.bulk import independent_variances
 from latentscore.fit.search.columns import Indicators

@@ -1,8 +1,6 @@
 """Where blocks live, and how a function of one block is summed over all of them."""
 
-import math
 import operator
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property, reduce
@@ -20,7 +18,6 @@ Sum = TypeVar("Sum")
 
 _RARE = 5.0  # a Mahalanobis distance; a level with under 4% of the people is this far out
 _MOST_RARE = 200
-_WORTH_A_THREAD = 4e-4  # seconds; briefer work is mostly Python's, for which threads must queue
 
 
 class Runner(ABC):
@@ -110,7 +107,6 @@ class ThreadRunner(Runner):
     ) -> None:
         super().__init__(frequency_weights, n_jobs)
         self.blocks = fitting_blocks(sample, answer_keys, n_jobs)
-        self._seconds: dict[Callable[..., Any], float] = {}  # that a block last took
         first = self.blocks[0]
         # In several dimensions, even a small sample is work enough for two threads.
         enough = 200 if answer_keys.n_dimensions > 1 else 4000
@@ -118,10 +114,5 @@ class ThreadRunner(Runner):
             self.blocks = first.halves()
 
     def total(self, function: Callable[..., Sum], *arguments: Any) -> Sum:
-        def timed(block: Block) -> Sum:
-            start, found = time.thread_time(), function(block, *arguments)
-            self._seconds[function] = time.thread_time() - start
-            return found
-
-        is_brief = self._seconds.get(function, math.inf) < _WORTH_A_THREAD
-        return reduce(operator.add, ordered_map(timed, self.blocks, 1 if is_brief else self.n_jobs))
+        found = ordered_map(lambda block: function(block, *arguments), self.blocks, self.n_jobs)
+        return reduce(operator.add, found)

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
@@ -32,9 +32,35 @@ def ordered_map(
     if _this_thread.limits_blas:
         function = serial_blas()(function)
     try:
-        return _pool(_n_threads(n_jobs)).map(function, tasks)
+        futures = [_pool(_n_threads(n_jobs) - 1).submit(function, task) for task in tasks]
     except RuntimeError:  # Pools take no work once the main thread has ended.
         return map(function, tasks)
+    return _helping(function, tasks, futures)
+
+
+def _helping(
+    function: Callable[[Task], Result], tasks: Sequence[Task], futures: list[Future[Result]]
+) -> Iterator[Result]:
+    """The caller takes tasks back while it waits, since waking a thread can outlast a brief one."""
+    waiting, own = iter(range(len(tasks))), {}
+    try:
+        for turn in range(len(tasks)):
+            while not futures[turn].done() and (k := next(waiting, None)) is not None:
+                if futures[k].cancel():
+                    own[k] = _as_in_pool(function, tasks[k])
+            yield own.pop(turn) if turn in own else futures[turn].result()
+            futures[turn] = Future()  # a result may be large
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def _as_in_pool(function: Callable[[Task], Result], task: Task) -> Result:
+    _this_thread.in_pool = True
+    try:
+        return function(task)
+    finally:
+        _this_thread.in_pool = False
 
 
 def _n_threads(n_jobs: int | None) -> int:

@@ -14,7 +14,9 @@ def mixed(link):
 
 ANALYSES = {link: mixed(link) for link in ("midpoint", "location", "mean")} | {
     "true parameters": lambda sample: metrics.recovery(sample.theta, sample.model.score(sample.X)),
-    "sum score": lambda sample: metrics.recovery(sample.theta, score.proportion(sample.X)),
+    "sum score": lambda sample: metrics.recovery(
+        sample.theta, score.proportion(sample.X, categories=range(4))
+    ),
 }
 
 

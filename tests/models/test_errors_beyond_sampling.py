@@ -114,26 +114,27 @@ def test_what_marks_share_follows_a_link():
     assert_allclose(link.model.score(), 2 * model.score(), atol=1e-4)
 
 
+def formula_and_regression(n, n_items, scatter):
+    """The effects of a property, and the regression of free difficulties on it."""
+    rng = np.random.default_rng(0)
+    facts = pd.DataFrame({"length": rng.normal(size=n_items)})
+    difficulty = 0.3 * facts["length"].to_numpy() + rng.normal(0, scatter, n_items)
+    X = rng.normal(size=(n, 1)) - difficulty + rng.logistic(size=(n, n_items)) > 0
+    found = PartialCredit(difficulty="length", item_covariates=facts).fit(X).difficulty_effects()
+    free = PartialCredit().fit(X).item_parameters()["difficulty"]
+    return found, stats.linregress(facts["length"], free)
+
+
 @pytest.mark.parametrize("most_probes", [100, 30])
 def test_scattered_items_get_the_errors_of_a_regression_over_items(most_probes, monkeypatch):
     monkeypatch.setattr(doubts, "_MOST_PROBES", most_probes)
-    rng = np.random.default_rng(0)
-    facts = pd.DataFrame({"length": rng.normal(size=40)})
-    difficulty = 0.3 * facts["length"].to_numpy() + rng.normal(0, 0.4, 40)
-    X = rng.normal(size=(3000, 1)) - difficulty + rng.logistic(size=(3000, 40)) > 0
-    found = PartialCredit(difficulty="length", item_covariates=facts).fit(X).difficulty_effects()
-    line = stats.linregress(facts["length"], PartialCredit().fit(X).item_parameters()["difficulty"])
+    found, line = formula_and_regression(3000, 40, 0.4)
     assert_allclose(found["se"], [line.intercept_stderr, line.stderr], rtol=0.1)
     assert_allclose(found["ci_high"] - found["estimate"], stats.t.ppf(0.975, 38) * found["se"])
 
 
 def test_a_small_samples_noise_is_not_counted_as_scatter():
-    rng = np.random.default_rng(0)
-    facts = pd.DataFrame({"length": rng.normal(size=60)})
-    difficulty = 0.3 * facts["length"].to_numpy() + rng.normal(0, 0.3, 60)
-    X = rng.normal(size=(120, 1)) - difficulty + rng.logistic(size=(120, 60)) > 0
-    found = PartialCredit(difficulty="length", item_covariates=facts).fit(X).difficulty_effects()
-    line = stats.linregress(facts["length"], PartialCredit().fit(X).item_parameters()["difficulty"])
+    found, line = formula_and_regression(120, 60, 0.3)
     assert found.loc["length", "se"] == pytest.approx(line.stderr, rel=0.1)
 
 

@@ -162,3 +162,19 @@ def test_an_interrupted_fit_leaves_the_estimator_as_it_was(monkeypatch):
         model.fit(X.iloc[:100])
     assert_array_equal(model.score(), before)
     assert_array_equal(quiet_fit(model, X).score(), before)
+
+
+def test_a_task_that_the_pool_finished_is_not_run_again_by_the_caller():
+    calls, reached = [], [threading.Event() for _ in range(3)]
+
+    def task(k):
+        calls.append(k)
+        reached[k].set()
+        if k == 1:  # holds the pool until the caller has looked for work
+            assert reached[2].wait(60)
+        return k
+
+    results = ordered_map(task, range(3), 2)
+    assert reached[1].wait(60)
+    assert list(results) == [0, 1, 2]
+    assert calls == [0, 1, 2]

@@ -32,26 +32,27 @@ def ordered_map(
     if _this_thread.limits_blas:
         function = serial_blas()(function)
     try:
-        futures = [_pool(_n_threads(n_jobs) - 1).submit(function, task) for task in tasks]
+        pool = _pool(_n_threads(n_jobs) - 1)
+        waiting = {k: pool.submit(function, task) for k, task in enumerate(tasks)}
     except RuntimeError:  # Pools take no work once the main thread has ended.
         return map(function, tasks)
-    return _helping(function, tasks, futures)
+    return _helping(function, tasks, waiting)
 
 
 def _helping(
-    function: Callable[[Task], Result], tasks: Sequence[Task], futures: list[Future[Result]]
+    function: Callable[[Task], Result], tasks: Sequence[Task], waiting: dict[int, Future[Result]]
 ) -> Iterator[Result]:
     """The caller takes tasks back while it waits, since waking a thread can outlast a brief one."""
-    waiting, own = iter(range(len(tasks))), {}
+    ahead, own = iter(range(len(tasks))), {}
     try:
         for turn in range(len(tasks)):
-            while not futures[turn].done() and (k := next(waiting, None)) is not None:
-                if futures[k].cancel():
+            while not waiting[turn].done() and (k := next(ahead, None)) is not None:
+                if k in waiting and waiting[k].cancel():
                     own[k] = _as_in_pool(function, tasks[k])
-            yield own.pop(turn) if turn in own else futures[turn].result()
-            futures[turn] = Future()  # a result may be large
+            yield own.pop(turn) if turn in own else waiting[turn].result()
+            del waiting[turn]  # a result may be large
     finally:
-        for future in futures:
+        for future in waiting.values():
             future.cancel()
 
 
